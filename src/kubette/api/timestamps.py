@@ -1,0 +1,47 @@
+"""Times and durations as the API writes them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from kubette.base.clock import Instant
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_RFC3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
+_UNITS = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
+# Below each limit, an age shows these units.
+_PRECISION = (
+    (2 * _MINUTE, 1, 0),
+    (10 * _MINUTE, _MINUTE, 1),
+    (3 * _HOUR, _MINUTE, 0),
+    (8 * _HOUR, _HOUR, _MINUTE),
+    (2 * _DAY, _HOUR, 0),
+    (8 * _DAY, _DAY, _HOUR),
+    (2 * _YEAR, _DAY, 0),
+    (8 * _YEAR, _YEAR, _DAY),
+)
+
+
+def format_time(instant: Instant) -> str:
+    return (_EPOCH + timedelta(seconds=instant)).isoformat(timespec="seconds")[:-6] + "Z"
+
+
+def format_micro_time(instant: Instant) -> str:
+    return (_EPOCH + timedelta(seconds=instant)).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def parse_time(text: str) -> Instant:
+    """Read RFC 3339, or raise ValueError."""
+    if not _RFC3339.fullmatch(text):
+        raise ValueError(f'parsing time "{text}": not in RFC 3339 form, such as 2006-01-02T15:04:05Z')
+    return datetime.fromisoformat(text).timestamp()
+
+
+def format_age(seconds: float) -> str:
+    """A duration as kubectl's AGE column shows it."""
+    whole = int(seconds)
+    if whole < -1:
+        return "<invalid>"
+    major, minor = next(((a, b) for limit, a, b in _PRECISION if whole < limit), (_YEAR, 0))
+    count, rest = divmod(max(whole, 0), major)
+    return f"{count}{_UNITS[major]}" + (f"{rest // minor}{_UNITS[minor]}" if minor and rest >= minor else "")

@@ -1,0 +1,1 @@
+"""What every layer stands on: the clock, task supervision, PKI and feature gates."""

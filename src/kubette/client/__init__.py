@@ -1,0 +1,1 @@
+"""The one client, in-process or over HTTPS."""

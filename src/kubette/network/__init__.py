@@ -1,0 +1,1 @@
+"""Pod networks and Services, on real packets."""

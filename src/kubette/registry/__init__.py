@@ -1,0 +1,1 @@
+"""Every verb, written once for all kinds."""

@@ -1,0 +1,1 @@
+"""Pure logic that several components need."""

@@ -1,0 +1,1 @@
+"""What follows from a type's schema: decoding, patching, field ownership and OpenAPI."""
