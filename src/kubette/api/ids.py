@@ -42,7 +42,9 @@ SERVICES = ResourceId("", "v1", "services")
 
 MUTATING_WEBHOOK_CONFIGURATIONS = ResourceId("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
 VALIDATING_ADMISSION_POLICIES = ResourceId("admissionregistration.k8s.io", "v1", "validatingadmissionpolicies")
-VALIDATING_ADMISSION_POLICY_BINDINGS = ResourceId("admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings")
+VALIDATING_ADMISSION_POLICY_BINDINGS = ResourceId(
+    "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings"
+)
 VALIDATING_WEBHOOK_CONFIGURATIONS = ResourceId("admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations")
 
 CUSTOM_RESOURCE_DEFINITIONS = ResourceId("apiextensions.k8s.io", "v1", "customresourcedefinitions")

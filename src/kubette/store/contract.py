@@ -1,0 +1,105 @@
+"""What every store provides."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, TypeAlias
+
+import msgspec
+
+from kubette.api.objects import Key, Object
+from kubette.api.replies import Document
+
+
+class Stale(Exception):
+    """The key is not at the revision that a swap expected."""
+
+
+class Compacted(Exception):
+    """The store no longer knows what happened that long ago."""
+
+    def __init__(self, oldest: int) -> None:
+        self.oldest = oldest
+
+
+class Unavailable(Exception):
+    """A write could not be made durable. The message says why."""
+
+
+class _Metadata(msgspec.Struct):
+    labels: dict[str, str] = {}
+
+
+class _Labelled(msgspec.Struct):
+    metadata: _Metadata
+
+
+class Record(Document):
+    """A stored object, with the slim index that selectors read. The index fills on first use."""
+
+    __slots__ = ("_fields", "_labels")
+
+    def __init__(self, key: Key, revision: int, data: bytes) -> None:
+        super().__init__(key, revision, data)
+        self._labels: Mapping[str, str] | None = None
+        self._fields: dict[object, str] | None = None
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        if self._labels is None:
+            self._labels = msgspec.json.decode(self.data, type=_Labelled).metadata.labels
+        return self._labels
+
+    def field(self, read: Callable[[Object], str]) -> str:
+        if self._fields is None:
+            self._fields = {}
+        if read not in self._fields:
+            self._fields[read] = read(self.decode())
+        return self._fields[read]
+
+
+class Change(NamedTuple):
+    resource: str
+    record: Record
+    """The new state or, for a deletion, the last one. Either way it has the revision of this change."""
+    previous: Record | None
+    deleted: bool
+
+
+class Page(NamedTuple):
+    records: list[Record]
+    revision: int
+    remaining: int
+
+
+Listener: TypeAlias = Callable[[Change], None]
+
+
+class Store(Protocol):
+    """Objects by resource and key. One revision rises with every write, and is never used again."""
+
+    @property
+    def revision(self) -> int:
+        """The newest revision that listeners have been told of."""
+
+    async def get(self, resource: str, key: Key) -> Record | None: ...
+
+    async def scan(
+        self, resource: str, namespace: str = "", *, at: int = 0, after: Key | None = None, limit: int = 0
+    ) -> Page:
+        """Records in the order of `namespace/name`, as they are now or were `at` a revision. May raise Compacted."""
+
+    async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
+        """Store `obj`, or delete with None, if the key is at the `expected` revision, which is 0 for an absent one.
+
+        Sets `metadata.resourceVersion` in what it stores, and returns once that is durable and listeners know of it.
+        """
+
+    def changes(self, resource: str, since: int) -> list[Change]:
+        """All changes after a revision, in order. May raise Compacted."""
+
+    def subscribe(self, resource: str, listener: Listener) -> None:
+        """Call `listener` with each later change, in order."""
+
+    def compact(self, revision: int) -> None:
+        """Forget the changes up to and including a revision."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,67 @@
+"""The store in memory. Durable stores build on it, and so serve every read from memory."""
+
+import msgspec
+
+from kubette.api.objects import Key, Object
+from kubette.store.contract import Change, Listener, Page, Record, Stale
+from kubette.store.table import Table
+
+
+class MemoryStore:
+    def __init__(self, revision: int = 1) -> None:
+        self.revision = self._last_staged = self._opened_at = revision
+        self._tables: dict[str, Table] = {}
+
+    def _table(self, resource: str) -> Table:
+        if resource not in self._tables:
+            self._tables[resource] = Table(self._opened_at)
+        return self._tables[resource]
+
+    async def get(self, resource: str, key: Key) -> Record | None:
+        return self._table(resource).records.get(str(key))
+
+    async def scan(
+        self, resource: str, namespace: str = "", *, at: int = 0, after: Key | None = None, limit: int = 0
+    ) -> Page:
+        records, remaining = self._table(resource).scan(namespace, at, after, limit)
+        return Page(records, at or self.revision, remaining)
+
+    async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
+        change = self._stage(resource, key, expected, obj)
+        self._publish(change)
+        return change.record
+
+    def changes(self, resource: str, since: int) -> list[Change]:
+        return self._table(resource).changes(since)
+
+    def subscribe(self, resource: str, listener: Listener) -> None:
+        self._table(resource).listeners.append(listener)
+
+    def compact(self, revision: int) -> None:
+        for table in self._tables.values():
+            table.compact(revision)
+
+    async def close(self) -> None:
+        self._tables.clear()
+
+    def _stage(self, resource: str, key: Key, expected: int, obj: Object | None) -> Change:
+        """Check a swap and give it a revision. Nobody sees it until it is published."""
+        previous = self._table(resource).records.get(str(key))
+        if (previous.revision if previous else 0) != expected:
+            raise Stale
+        deleted = obj is None
+        if obj is None:
+            if previous is None:
+                raise Stale
+            obj = previous.decode()
+        revision = self._last_staged + 1
+        data = msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(revision)}})
+        self._last_staged = revision
+        return Change(resource, Record(key, revision, data), previous, deleted)
+
+    def _publish(self, change: Change) -> None:
+        table = self._table(change.resource)
+        table.apply(change)
+        self.revision = change.record.revision
+        for listener in table.listeners:
+            listener(change)
