@@ -1,0 +1,243 @@
+"""What the node agent asks of a container runtime, in the shape of CRI."""
+
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from kubette.base.clock import Instant
+
+
+class RuntimeFailure(Exception):
+    """The runtime could not do what it was asked. The message is fit for a pod's status and events."""
+
+
+class NotFound(RuntimeFailure):
+    """There is no such sandbox or container."""
+
+
+class ImagePullFailure(RuntimeFailure):
+    pass
+
+
+class InvalidImageName(ImagePullFailure):
+    pass
+
+
+class ExecTimeout(RuntimeFailure):
+    pass
+
+
+class DnsConfig(NamedTuple):
+    servers: Sequence[str] = ()
+    searches: Sequence[str] = ()
+    options: Sequence[str] = ()
+
+
+class HostAlias(NamedTuple):
+    ip: str
+    hostnames: Sequence[str]
+
+
+class SandboxConfig(NamedTuple):
+    name: str
+    namespace: str
+    uid: str
+    attempt: int = 0
+    hostname: str = ""
+    """The pod's name, if empty."""
+    domain: str = ""
+    """What follows the hostname in the pod's full name, for a pod with a subdomain."""
+    dns: DnsConfig = DnsConfig()
+    host_aliases: Sequence[HostAlias] = ()
+    host_network: bool = False
+    host_pid: bool = False
+    host_ipc: bool = False
+    share_process_namespace: bool = False
+    sysctls: Mapping[str, str] = {}
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+
+
+class SandboxStatus(NamedTuple):
+    id: str
+    config: SandboxConfig
+    ready: bool
+    created_at: Instant
+    ips: Sequence[str] = ()
+    """Empty for a pod on the host's network, and once the sandbox is stopped."""
+
+
+class Mount(NamedTuple):
+    host_path: str
+    container_path: str
+    read_only: bool = False
+
+
+class Security(NamedTuple):
+    user: int | None = None
+    """The image's user, if None."""
+    group: int | None = None
+    supplemental_groups: Sequence[int] = ()
+    add_capabilities: Sequence[str] = ()
+    """Named as in a pod: `NET_ADMIN`, `ALL`."""
+    drop_capabilities: Sequence[str] = ()
+    read_only_root: bool = False
+    privileged: bool = False
+    no_new_privileges: bool = False
+    seccomp: str = "Unconfined"
+    """The type of the seccomp profile."""
+
+
+class Resources(NamedTuple):
+    """Zero means none."""
+
+    cpu_request_millis: int = 0
+    cpu_limit_millis: int = 0
+    memory_limit_bytes: int = 0
+
+
+class ContainerConfig(NamedTuple):
+    name: str
+    image: str
+    attempt: int = 0
+    command: Sequence[str] = ()
+    """Replaces the image's entrypoint, and its default arguments too."""
+    args: Sequence[str] = ()
+    env: Mapping[str, str] = {}
+    working_dir: str = ""
+    mounts: Sequence[Mount] = ()
+    security: Security = Security()
+    resources: Resources = Resources()
+    annotations: Mapping[str, str] = {}
+    """Kept for the agent, which reads them back after a restart."""
+
+
+ContainerState: TypeAlias = Literal["created", "running", "exited"]
+
+
+class ContainerStatus(NamedTuple):
+    id: str
+    """A pod's status shows it as `<Runtime.name>://<id>`."""
+    sandbox_id: str
+    name: str
+    attempt: int
+    image: str
+    image_id: str
+    state: ContainerState
+    created_at: Instant
+    started_at: Instant | None = None
+    finished_at: Instant | None = None
+    exit_code: int = 0
+    reason: str = ""
+    """Once exited: Completed, Error, OOMKilled, StartError or ContainerStatusUnknown."""
+    message: str = ""
+    annotations: Mapping[str, str] = {}
+
+
+class ImageStatus(NamedTuple):
+    id: str
+    repo_digests: Sequence[str] = ()
+    size: int = 0
+    user: str = ""
+    """As the image states it: `name`, `uid` or `uid:gid`. Empty means root."""
+
+
+class RegistryCredentials(NamedTuple):
+    username: str
+    password: str
+
+
+class LogOptions(NamedTuple):
+    follow: bool = False
+    """Go on until the container has exited."""
+    tail_lines: int | None = None
+    since: Instant | None = None
+    timestamps: bool = False
+    limit_bytes: int | None = None
+
+
+class ExecResult(NamedTuple):
+    exit_code: int
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+
+class ContainerStats(NamedTuple):
+    at: Instant
+    cpu_nanoseconds: int
+    """Used since the container started."""
+    memory_working_set_bytes: int
+
+
+class Machine(NamedTuple):
+    cpus: int
+    memory_bytes: int
+    storage_bytes: int
+    operating_system: str = "linux"
+    architecture: str = "amd64"
+    kernel_version: str = ""
+    os_image: str = ""
+    address: str = ""
+    """The node's internal address, where the runtime decides it."""
+
+
+class Runtime(Protocol):
+    """Every method may raise RuntimeFailure. Stopping or removing what is already gone is no error."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def version(self) -> str: ...
+
+    async def machine(self) -> Machine: ...
+
+    def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
+        """Call back, on the event loop, each time a container has exited."""
+
+    async def set_pod_cidrs(self, cidrs: Sequence[str]) -> None:
+        """Give the node's `spec.podCIDRs`. Until then, only sandboxes on the host's network can run."""
+
+    async def run_sandbox(self, config: SandboxConfig) -> SandboxStatus:
+        """A failure leaves nothing behind."""
+
+    async def stop_sandbox(self, sandbox_id: str) -> None:
+        """Kill the containers that still run, and release the addresses. Statuses and logs stay."""
+
+    async def remove_sandbox(self, sandbox_id: str) -> None:
+        """Stop the sandbox, and remove it with its containers."""
+
+    async def list_sandboxes(self) -> list[SandboxStatus]:
+        """All of them, those from before a crash of kubette included."""
+
+    async def create_container(self, sandbox_id: str, config: ContainerConfig) -> str:
+        """Return the new container's id. The image must be present. A failure leaves nothing behind."""
+
+    async def start_container(self, container_id: str) -> None:
+        """A failure also leaves the container exited, with code 128, reason StartError and the message."""
+
+    async def stop_container(self, container_id: str, grace: float) -> None:
+        """Send the stop signal, kill after `grace` seconds, and return once the container has exited."""
+
+    async def remove_container(self, container_id: str) -> None:
+        """Kill the container if it runs, and remove it with its log."""
+
+    async def container_status(self, container_id: str) -> ContainerStatus: ...
+
+    async def list_containers(self, sandbox_id: str | None = None) -> list[ContainerStatus]: ...
+
+    async def image_status(self, reference: str) -> ImageStatus | None:
+        """None if the image is not on this node."""
+
+    async def pull_image(self, reference: str, credentials: Sequence[RegistryCredentials] = ()) -> ImageStatus:
+        """Try each of the credentials in turn. Raises ImagePullFailure."""
+
+    def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
+        """Both output streams, as `kubectl logs` prints them."""
+
+    async def exec_sync(self, container_id: str, command: Sequence[str], timeout: float | None = None) -> ExecResult:
+        """Run a probe or a hook to its end. Raises ExecTimeout."""
+
+    async def connect(self, address: str, port: int) -> socket.socket:
+        """A TCP connection made from the node, as probes need. Raises OSError as `connect` does."""
+
+    async def container_stats(self, container_id: str) -> ContainerStats: ...
