@@ -1,9 +1,14 @@
 """The shape of a type, for built-in kinds and custom resources alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Type: TypeAlias = Literal["object", "array", "string", "integer", "number", "boolean", "any"]
+
+
+class DecodeError(ValueError):
+    """A body cannot be read, or does not fit its type."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -30,3 +35,17 @@ class Schema:
     patch_strategies: tuple[str, ...] = ()
     """Any of `merge`, `retainKeys` and `replace`."""
     patch_merge_key: str = ""
+
+    # How it is decoded.
+    go_type: str = ""
+    """The name of a built-in type in upstream's errors. Without one, an ill-typed value is left to validation."""
+    nullable: bool = False
+    """Whether a null stays, in a custom resource."""
+    pointer: bool = False
+    """Whether a built-in field that holds its zero value differs from an absent one."""
+    always: bool = False
+    """Whether a built-in field is written even when it is empty."""
+    choices: tuple["Schema", ...] = ()
+    """The shapes that a built-in type of several shapes can take."""
+    decoder: Callable[[Any, Any], Any] | None = None
+    """Compiled on first use: finish a node before anything is decoded with it."""
