@@ -1,0 +1,101 @@
+"""Images for tests: a busybox archive, and a real registry on loopback to pull it from."""
+
+import base64
+import http.client
+import json
+import re
+import subprocess
+import sys
+import tarfile
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from tests.support.programs import TOOLS, require, unavailable
+
+USERNAME, PASSWORD = "tester", "secret"
+_HTPASSWD = "tester:$2b$04$qJzCBN83Gjw9Y7nUw6cnbO5J.kjQYhcJcvISgFpfs2YXRBs79984e\n"
+
+
+def busybox_archive(path, *names, command=None):
+    """Write an archive of one busybox image with these full names. `command` is its default command line."""
+    require("busybox")
+    options = ["--command", command] if command else []
+    done = subprocess.run(
+        [sys.executable, TOOLS / "busybox-image", path, *(names or ["docker.io/library/busybox:latest"]), *options],
+        capture_output=True,
+        text=True,
+    )
+    if "statically linked" in done.stderr:
+        unavailable(done.stderr.strip())
+    assert done.returncode == 0, done.stderr
+    return path
+
+
+class Registry:
+    def __init__(self, host):
+        self.host = host
+
+    def push(self, archive, name):
+        """Push the first image of an OCI archive as `name` (repository:tag), and return its full reference."""
+        repository, _, tag = name.partition(":")
+        with tarfile.open(archive) as tar:
+
+            def send(descriptor, version):
+                content = tar.extractfile("blobs/" + descriptor["digest"].replace(":", "/")).read()
+                if version is None:
+                    upload = urlsplit(self._call("POST", f"/v2/{repository}/blobs/uploads/").getheader("Location"))
+                    self._call("PUT", f"{upload.path}?{upload.query}&digest={descriptor['digest']}", content)
+                    return
+                manifest = json.loads(content)
+                for child in manifest.get("manifests", ()):
+                    send(child, child["digest"])
+                for blob in [manifest["config"], *manifest["layers"]] if "config" in manifest else ():
+                    send(blob, None)
+                self._call("PUT", f"/v2/{repository}/manifests/{version}", content, descriptor["mediaType"])
+
+            send(json.load(tar.extractfile("index.json"))["manifests"][0], tag or "latest")
+        return f"{self.host}/{name}"
+
+    def _call(self, method, path, body=None, content_type="application/octet-stream"):
+        login = base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+        connection = http.client.HTTPConnection(self.host, timeout=60)
+        try:
+            connection.request(method, path, body, {"Content-Type": content_type, "Authorization": f"Basic {login}"})
+            response = connection.getresponse()
+            answer = response.read()
+        finally:
+            connection.close()
+        assert response.status in (201, 202), f"{method} {path}: {response.status} {answer}"
+        return response
+
+
+@contextmanager
+def registry(directory, *, private=False):
+    """Run docker-registry on a free loopback port. A private one wants USERNAME and PASSWORD."""
+    program = require("docker-registry")
+    directory.mkdir(parents=True, exist_ok=True)
+    config = {
+        "version": "0.1",
+        "log": {"level": "info", "accesslog": {"disabled": True}},
+        "storage": {"filesystem": {"rootdirectory": str(directory / "data")}},
+        "http": {"addr": "127.0.0.1:0", "secret": "tests"},
+    }
+    if private:
+        (directory / "htpasswd").write_text(_HTPASSWD)
+        config["auth"] = {"htpasswd": {"realm": "tests", "path": str(directory / "htpasswd")}}
+    (directory / "config.yml").write_text(json.dumps(config))
+    with subprocess.Popen([program, "serve", directory / "config.yml"], stderr=subprocess.PIPE, text=True) as process:
+        drain = threading.Thread(target=process.stderr.read)
+        try:
+            log = ""
+            while not (listening := re.search(r"listening on (127\.0\.0\.1:\d+)", log)):
+                line = process.stderr.readline()
+                assert line, f"docker-registry ended:\n{log}"
+                log += line
+            drain.start()
+            yield Registry(listening[1])
+        finally:
+            process.kill()
+            if drain.is_alive():
+                drain.join()
