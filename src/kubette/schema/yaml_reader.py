@@ -30,7 +30,7 @@ def read_documents(body: bytes, duplicates: list[str] | None) -> Iterator[Any]:
     builder, line = _Builder(duplicates), 0
     try:
         for event in yaml.parse(body, yaml.CSafeLoader):
-            line = event.start_mark.line
+            line = event.start_mark.line if event.start_mark else line
             if (document := builder.take(event)) is not None:
                 yield document
     except yaml.MarkedYAMLError as error:
