@@ -14,8 +14,9 @@ class ApiError(Exception):
     _by_reason: ClassVar[dict[str, type["ApiError"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.reason = cls.__name__
-        cls._by_reason[cls.reason] = cls
+        if not cls.reason:
+            cls.reason = cls.__name__
+            cls._by_reason[cls.reason] = cls
 
     def __init__(self, message: str, details: Object | None = None, *, code: int | None = None) -> None:
         super().__init__(message)

@@ -1,0 +1,111 @@
+"""The one way in: authorizes a request, and hands it to its verb."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from kubette.api.names import path_segment
+from kubette.api.replies import Document, Listing, Reply, Single
+from kubette.api.request import Request
+from kubette.api.status import BadRequest, MethodNotAllowed, NotFound
+from kubette.registry.catalog import Catalog
+from kubette.registry.deletes import delete, with_delete_options
+from kubette.registry.guards import Admission, Authorization
+from kubette.registry.lists import list_objects
+from kubette.registry.options import check_write_options
+from kubette.registry.proposal import decode_body
+from kubette.registry.query import asked_revision, require_reached
+from kubette.registry.resource import Action, Part, Resource, Scale, Write
+from kubette.registry.scale import scale_view, update_scale
+from kubette.registry.storage import Storage
+from kubette.registry.watches import Watches
+from kubette.registry.writes import Writes, match_address
+from kubette.store.contract import Stale
+
+
+class Pipeline:
+    def __init__(self, catalog: Catalog, storage: Storage, authorization: Authorization, admission: Admission) -> None:
+        self._catalog, self._storage = catalog, storage
+        self._authorization, self._admission = authorization, admission
+        self._writes = Writes(storage, admission, authorization)
+        self._watches = Watches(storage)
+        catalog.on_change(self._watches.end)
+
+    async def handle(self, request: Request) -> Reply:
+        with self._storage.clock.busy("requests"):
+            await self._authorization.require(request)
+            resource = self._catalog[request.resource]
+            endpoint = _endpoint(request, resource)
+            if request.verb in ("create", "update", "patch"):
+                check_write_options(request)
+            if isinstance(endpoint, Action):
+                return await self._act(request, resource, endpoint)
+            return await self._serve(request, resource, endpoint)
+
+    async def _serve(self, request: Request, resource: Resource, endpoint: Part | Scale) -> Reply:
+        match request.verb:
+            case "get":
+                require_reached(asked_revision(request), self._storage.store.revision)
+                found = await self._storage.get(resource, request.key)
+                return Single(
+                    Document.of(scale_view(found.decode(), endpoint)) if isinstance(endpoint, Scale) else found
+                )
+            case "list":
+                return await list_objects(self._storage, request, resource)
+            case "watch":
+                return await self._watches.open(request, resource)
+            case "create":
+                return await self._writes.create(request, resource)
+            case "delete":
+                return await self._delete(with_delete_options(request), resource)
+            case "deletecollection":
+                return await self._delete_collection(with_delete_options(request), resource)
+        if isinstance(endpoint, Scale):
+            return await until_fresh(lambda: update_scale(self._writes, request, resource, endpoint))
+        return await until_fresh(lambda: self._writes.update(request, resource, endpoint))
+
+    async def _delete(self, request: Request, resource: Resource) -> Single:
+        return await until_fresh(lambda: delete(self._storage, self._admission, request, resource))
+
+    async def _delete_collection(self, request: Request, resource: Resource) -> Listing:
+        listing = await list_objects(self._storage, request, resource)
+        for document in listing.documents:
+            with suppress(NotFound):
+                await self._delete(replace(request, namespace=document.key.namespace, name=document.key.name), resource)
+            await asyncio.sleep(0)
+        return listing
+
+    async def _act(self, request: Request, resource: Resource, action: Action) -> Reply:
+        write = Write(
+            "CREATE", request, resource, action.form, {}, None, self._storage.clock.now(), self._storage.gates
+        )
+        if request.verb == "create":
+            write.obj = decode_body(request, action.form)
+            match_address(request, write.obj)
+            await self._admission.mutate(write)
+            await self._admission.validate(write)
+        return await action.run(write)
+
+
+async def until_fresh(attempt: Callable[[], Awaitable[Single]]) -> Single:
+    """Repeat a read-change-write until no other write comes in between."""
+    while True:
+        with suppress(Stale):
+            return await attempt()
+
+
+def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
+    endpoint = resource.subresource(request.subresource) or (None if request.subresource else resource.main_part)
+    out_of_scope = bool(request.namespace) != resource.namespaced
+    if endpoint is None or (out_of_scope and (request.name or request.namespace)):
+        raise NotFound.route()
+    # Only reads span namespaces, and only a subresource is posted to by name.
+    spans = out_of_scope and request.verb not in ("list", "watch")
+    if request.verb not in endpoint.verbs or spans or (request.verb == "create" and request.name and not endpoint.name):
+        raise MethodNotAllowed.route()
+    if request.verb in ("get", "update", "patch", "delete") and not request.name:
+        raise MethodNotAllowed.route()
+    if problems := path_segment(request.name) + path_segment(request.namespace):
+        raise BadRequest(f'Name parameter invalid: "{request.key}": {";".join(problems)}')
+    return endpoint

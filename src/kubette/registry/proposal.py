@@ -1,0 +1,80 @@
+"""The object that a create, update or patch asks for: decoded, defaulted, and with its fields' owners."""
+
+from typing import Any
+
+from kubette.api.fields import FieldError, quote
+from kubette.api.objects import Object, put
+from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, Request
+from kubette.api.status import BadRequest, Invalid
+from kubette.api.timestamps import format_time
+from kubette.base.clock import Instant
+from kubette.registry.form import Form
+from kubette.registry.options import MOST_MANAGER_LENGTH
+from kubette.registry.resource import FieldPath
+from kubette.schema import ownership
+from kubette.schema.decode import DecodeError
+from kubette.schema.patch import json_patch, merge_patch, strategic_patch
+
+
+def propose(request: Request, form: Form, live: Object | None, resets: tuple[FieldPath, ...], now: Instant) -> Object:
+    name = request.options.text("fieldManager") or request.agent.partition("/")[0][:MOST_MANAGER_LENGTH] or "unknown"
+    manager = ownership.Manager(name, form.api_version, request.subresource, format_time(now))
+    if request.patch_type == APPLY_PATCH:
+        _check_type(form, request.body, complete=True)
+        force = request.options.flag("force")
+        merged = ownership.apply(live, request.body, form.schema, manager, resets, force=force)
+        return _decode_patched(request, form, merged)
+    if request.verb == "patch" and live is not None:
+        obj = _decode_patched(request, form, _patched(request, form, live))
+    else:
+        obj = decode_body(request, form)
+    put(obj["metadata"], "managedFields", ownership.track_update(live, obj, form.schema, manager, resets))
+    return obj
+
+
+def decode_body(request: Request, form: Form) -> Object:
+    _check_type(form, request.body, complete=form.custom_schema is not None)
+    try:
+        return _decode(request, form, request.body)
+    except DecodeError as error:
+        raise BadRequest(
+            f'{form.kind} in version "{form.version}" cannot be handled as a {form.kind}: {error}'
+        ) from None
+
+
+def _patched(request: Request, form: Form, live: Object) -> Any:
+    if request.patch_type == JSON_PATCH:
+        return json_patch(live, request.body)
+    if request.patch_type == MERGE_PATCH:
+        return merge_patch(live, request.body)
+    return strategic_patch(live, request.body, form.schema)
+
+
+def _decode_patched(request: Request, form: Form, patched: Any) -> Object:
+    try:
+        return _decode(request, form, patched)
+    except DecodeError as error:
+        raise Invalid.of("", "", "", [FieldError("FieldValueInvalid", "patch", str(error), "")]) from None
+
+
+def _decode(request: Request, form: Form, value: Any) -> Object:
+    unknown: list[str] = []
+    obj = form.normalize(value, unknown)
+    slips = [f"duplicate field {quote(path)}" for path in request.duplicate_fields]
+    slips += [f"unknown field {quote(path)}" for path in unknown]
+    strictness = request.options.text("fieldValidation")
+    if slips and strictness == "Strict":
+        raise DecodeError(f"strict decoding error: {', '.join(slips)}")
+    if strictness != "Ignore":
+        request.warnings += slips
+    return obj
+
+
+def _check_type(form: Form, body: Any, *, complete: bool) -> None:
+    """A body may leave out its kind and apiVersion unless it has to be `complete`, but may not name others."""
+    if not isinstance(body, dict):
+        raise BadRequest(f"the body must be a {form.kind} object, not {quote(body)[:40]}")
+    for name, expected in (("kind", form.kind), ("apiVersion", form.api_version)):
+        if (given := body.get(name) or "") != expected and (given or complete):
+            title = "API version" if name == "apiVersion" else name
+            raise BadRequest(f"the {title} in the data ({given}) does not match the expected {title} ({expected})")

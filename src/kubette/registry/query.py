@@ -1,0 +1,104 @@
+"""What a list or watch asks for."""
+
+from collections.abc import Callable
+
+from kubette.api.fields import Field
+from kubette.api.objects import Key
+from kubette.api.request import Request
+from kubette.api.selectors import parse_field_selector, parse_label_selector
+from kubette.api.status import BadRequest, Expired, Timeout
+from kubette.registry.options import check_options
+from kubette.registry.resource import Resource
+from kubette.store.contract import Compacted, Record
+
+NAME, NAMESPACE = "metadata.name", "metadata.namespace"
+
+
+def _name(record: Record) -> str:
+    return record.key.name
+
+
+def _namespace(record: Record) -> str:
+    return record.key.namespace
+
+
+def field_reader(resource: Resource, path: str) -> Callable[[Record], str]:
+    if path in (NAME, NAMESPACE):
+        return _name if path == NAME else _namespace
+    if not (read := resource.fields.get(path)):
+        raise BadRequest(f"field label not supported: {path}")
+    return lambda record: record.field(read)
+
+
+class Query:
+    def __init__(self, request: Request, resource: Resource) -> None:
+        options = request.options
+        try:
+            self._labels = parse_label_selector(options.text("labelSelector"))
+            by_field = parse_field_selector(options.text("fieldSelector"))
+        except ValueError as error:
+            raise BadRequest(str(error)) from None
+        self._fields = [(field_reader(resource, term.key), term) for term in by_field.requirements]
+        self.filters = bool(self._labels.requirements or self._fields)
+        self.pinned = by_field.pinned() | ({NAMESPACE: request.namespace} if request.namespace else {})
+        """The fields that must have one exact value."""
+        self.namespace = self.pinned.get(NAMESPACE, "")
+        one_object = NAME in self.pinned and bool(self.namespace) == resource.namespaced
+        self.only_key = Key(self.namespace, self.pinned[NAME]) if one_object else None
+        if "resourceVersionMatch" in options or "sendInitialEvents" in options:
+            rule = _watch_options if request.verb == "watch" else _list_options
+            check_options("ListOptions", dict(options.pairs()), rule)
+
+    def matches(self, record: Record) -> bool:
+        if self.namespace and record.key.namespace != self.namespace:
+            return False
+        if not all(term.accepts(read(record)) for read, term in self._fields):
+            return False
+        return not self._labels.requirements or self._labels.matches(record.labels)
+
+
+def _list_options(options: Field) -> None:
+    match, version = options["resourceVersionMatch"], options["resourceVersion"]
+    if match:
+        if not version:
+            match.forbidden("resourceVersionMatch is forbidden unless resourceVersion is provided")
+        if options["continue"]:
+            match.forbidden("resourceVersionMatch is forbidden when continue is provided")
+        if match.value not in ("Exact", "NotOlderThan"):
+            match.unsupported(("Exact", "NotOlderThan", ""))
+        if (match.value, version.value) == ("Exact", "0"):
+            match.forbidden('resourceVersionMatch "exact" is forbidden for resourceVersion "0"')
+    if options["sendInitialEvents"].is_set:
+        options["sendInitialEvents"].forbidden("sendInitialEvents is forbidden for list")
+
+
+def _watch_options(options: Field) -> None:
+    match, initial = options["resourceVersionMatch"], options["sendInitialEvents"]
+    if initial.is_set and match.value != "NotOlderThan":
+        match.forbidden("sendInitialEvents requires setting resourceVersionMatch to NotOlderThan")
+    if match:
+        if not initial.is_set:
+            match.forbidden("resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided")
+        if match.value != "NotOlderThan":
+            match.unsupported(("NotOlderThan",))
+        if options["continue"]:
+            match.forbidden("resourceVersionMatch is forbidden when continue is provided")
+
+
+def asked_revision(request: Request) -> int:
+    """The request's resourceVersion, or 0 for any."""
+    text = request.options.text("resourceVersion") or "0"
+    if not (text.isascii() and text.isdecimal() and len(text) <= 20):
+        raise BadRequest(f'invalid resource version: "{text}"')
+    return int(text)
+
+
+def require_reached(asked: int, newest: int) -> None:
+    if asked > newest:
+        cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
+        message = f"Timeout: Too large resource version: {asked}, current: {newest}"
+        raise Timeout(message, {"causes": [cause], "retryAfterSeconds": 1})
+
+
+def too_old(asked: int, error: Compacted) -> Expired:
+    return Expired(f"too old resource version: {asked} ({error.oldest})")

@@ -1,0 +1,71 @@
+"""The store as a resource sees it: in its own version, and with the API's errors."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kubette.api.objects import Key, Object, key_of
+from kubette.api.replies import Document
+from kubette.api.status import InternalError, NotFound
+from kubette.base.clock import Clock
+from kubette.registry.resource import Resource
+from kubette.store.contract import Record, Stale, Store, Unavailable
+
+
+@dataclass(frozen=True)
+class Storage:
+    store: Store
+    clock: Clock
+    gates: frozenset[str]
+    random: random.Random
+    """The source of UIDs, generated names and allocations."""
+
+    async def find(self, resource: Resource, key: Key) -> Document | None:
+        record = await self.store.get(resource.stored_as, key)
+        return record and (await self.present(resource, [record]))[0]
+
+    async def get(self, resource: Resource, key: Key) -> Document:
+        if not (document := await self.find(resource, key)):
+            raise NotFound.of(resource.id, key.name)
+        return document
+
+    async def present(self, resource: Resource, records: Sequence[Document]) -> Sequence[Document]:
+        """Stored objects in the resource's version."""
+        if not resource.conversion or not records:
+            return records
+        objects = await resource.conversion.from_stored([record.decode() for record in records])
+        return [Document.of(_type_first(obj), record.revision) for obj, record in zip(objects, records, strict=True)]
+
+    async def save(self, resource: Resource, obj: Object, expected: int) -> Document:
+        """Raises Stale if the object is no longer at the `expected` revision."""
+        stored = await resource.conversion.to_stored(obj) if resource.conversion else obj
+        record = await self._swap(resource, key_of(obj), expected, _type_first(stored))
+        return (await self.present(resource, [record]))[0]
+
+    async def remove(self, resource: Resource, key: Key, expected: int) -> Document:
+        return (await self.present(resource, [await self._swap(resource, key, expected, None)]))[0]
+
+    async def modify(
+        self, resource: Resource, key: Key, change: Callable[[Object], None], *, dry_run: bool = False
+    ) -> Document:
+        """Change an object in place, past admission and validation: for the server's own actions."""
+        while True:
+            current = await self.get(resource, key)
+            change(obj := current.decode())
+            if dry_run or obj == current.decode():
+                return Document.of(obj)
+            try:
+                return await self.save(resource, obj, current.revision)
+            except Stale:
+                continue
+
+    async def _swap(self, resource: Resource, key: Key, expected: int, obj: Object | None) -> Record:
+        try:
+            return await self.store.swap(resource.stored_as, key, expected, obj)
+        except Unavailable as error:
+            raise InternalError.of(str(error)) from None
+
+
+def _type_first(obj: Object) -> Object:
+    """The items of a list have no kind or apiVersion. With those in front, a list can slice them off."""
+    return {"kind": None, "apiVersion": None, "metadata": None, **obj}

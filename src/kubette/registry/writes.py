@@ -1,0 +1,183 @@
+"""Create, update and patch."""
+
+import uuid
+from dataclasses import replace
+
+from kubette.api.fields import Field, FieldError
+from kubette.api.objects import Object, carry_over, finalizers_of, is_terminating, name_of, put, uid_of
+from kubette.api.replies import Document, Single
+from kubette.api.request import APPLY_PATCH, Request
+from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound
+from kubette.api.timestamps import format_time
+from kubette.registry.deletes import remove
+from kubette.registry.guards import Admission, Authorization
+from kubette.registry.metadata import validate_metadata
+from kubette.registry.proposal import propose
+from kubette.registry.resource import FieldPath, Part, Resource, Write
+from kubette.registry.storage import Storage
+from kubette.store.contract import Stale
+
+# No vowels, so that no word appears by chance.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_SUFFIX_LENGTH = 5
+_LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
+_NAMING_ATTEMPTS = 8
+_SERVER_FIELDS = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+_MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
+
+
+class Writes:
+    def __init__(self, storage: Storage, admission: Admission, authorization: Authorization) -> None:
+        self.storage, self.admission, self._authorization = storage, admission, authorization
+
+    async def create(self, request: Request, resource: Resource) -> Single:
+        for _ in range(_NAMING_ATTEMPTS):
+            write = self._propose(request, resource, resource.main_part, None)
+            generated = not name_of(write.obj)
+            if write.obj["metadata"].get("resourceVersion"):
+                raise ApiError("resourceVersion should not be set on objects to be created")
+            try:
+                return await self._insert(write)
+            except Stale:
+                if not generated:
+                    break
+        raise AlreadyExists.of(resource.id, name_of(write.obj))
+
+    async def update(self, request: Request, resource: Resource, part: Part) -> Single:
+        """An update or patch. Raises Stale if another write came in between."""
+        current = await self.storage.find(resource, request.key)
+        if current is None:
+            return await self._create_in_passing(request, resource)
+        write = self._propose(request, resource, part, current.decode())
+        check_preconditions(write, current)
+        await self.admission.mutate(write)
+        return Single(await self.replace(write, part, current, self.admission))
+
+    async def _create_in_passing(self, request: Request, resource: Resource) -> Single:
+        by_update = request.verb == "update" and resource.strategy.create_on_update
+        if request.subresource or not (by_update or request.patch_type == APPLY_PATCH):
+            raise NotFound.of(resource.id, request.name)
+        await self._authorization.require(replace(request, verb="create"))
+        write = self._propose(request, resource, resource.main_part, None)
+        if uid := uid_of(write.obj):
+            why = f"uid mismatch: the provided object specified UID {uid}, and no existing object was found"
+            raise Conflict.of(resource.id, request.name, why)
+        write.obj["metadata"].pop("resourceVersion", None)
+        return await self._insert(write)
+
+    def _propose(self, request: Request, resource: Resource, part: Part, old: Object | None) -> Write:
+        now = self.storage.clock.now()
+        obj = propose(request, resource.form, old, part.resets, now)
+        match_address(request, obj)
+        return Write("UPDATE" if old else "CREATE", request, resource, resource.form, obj, old, now, self.storage.gates)
+
+    async def _insert(self, write: Write) -> Single:
+        carry_over(write.obj["metadata"], {}, *_SERVER_FIELDS)
+        await self.admission.mutate(write)
+        resource, meta, random = write.resource, write.obj["metadata"], self.storage.random
+        match_address(write.request, write.obj)
+        meta["uid"] = str(uuid.UUID(int=random.getrandbits(128), version=4))
+        meta["creationTimestamp"] = format_time(write.now)
+        if not meta.get("name") and (prefix := meta.get("generateName")):
+            meta["name"] = prefix[:_LONGEST_PREFIX] + "".join(random.choices(_SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
+        if not resource.strategy.status_on_create:
+            _restore(write.obj, {}, resource.main_part.resets)
+        async with resource.strategy.around(write):
+            _prepare_and_validate(write, resource.main_part)
+            await self.admission.validate(write)
+            if not write.request.dry_run:
+                return Single(await self.storage.save(resource, write.obj, 0), 201)
+            document = Document.of(write.obj)
+            if await self.storage.store.get(resource.stored_as, document.key):
+                raise Stale
+            return Single(document, 201)
+
+    async def replace(self, write: Write, part: Part, current: Document, admission: Admission | None) -> Document:
+        """The rest of an update, once the new object has passed mutating admission."""
+        resource, old, meta = write.resource, write.old, write.obj["metadata"]
+        assert old is not None
+        match_address(write.request, write.obj)
+        carry_over(meta, old["metadata"], "generation", "creationTimestamp", "resourceVersion", "selfLink")
+        meta.setdefault("uid", uid_of(old))
+        if is_terminating(old):
+            meta["deletionTimestamp"] = old["metadata"]["deletionTimestamp"]
+        if (grace := old["metadata"].get("deletionGracePeriodSeconds")) is not None:
+            meta.setdefault("deletionGracePeriodSeconds", grace)
+        # From a copy, since `prepare` may go on to change what is restored.
+        _restore(write.obj, current.decode(), part.resets)
+        async with resource.strategy.around(write):
+            _prepare_and_validate(write, part)
+            if admission:
+                await admission.validate(write)
+            if _same(write.obj, old):
+                return current
+            if write.request.dry_run:
+                return Document.of(write.obj)
+            if not _frees_for_removal(write):
+                return await self.storage.save(resource, write.obj, current.revision)
+            removed = await remove(self.storage, replace(write, operation="DELETE", obj=old), current)
+            return Document.of(write.obj, removed.revision)
+
+
+def match_address(request: Request, obj: Object) -> None:
+    """The object must be the one that the URL names."""
+    meta = obj["metadata"]
+    if request.namespace and meta.get("namespace", request.namespace) != request.namespace:
+        raise BadRequest("the namespace of the provided object does not match the namespace sent on the request")
+    put(meta, "namespace", request.namespace)
+    if request.verb != "create" and name_of(obj) != request.name:
+        raise BadRequest(f"the name of the object ({name_of(obj)}) does not match the name on the URL ({request.name})")
+
+
+def check_preconditions(write: Write, current: Document) -> None:
+    request, resource, uid = write.request, write.resource, uid_of(write.obj)
+    if request.verb == "update" and write.old and uid and uid != uid_of(write.old):
+        why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {uid_of(write.old)}"
+        raise Conflict.of(resource.id, request.name, why)
+    version = write.obj["metadata"].get("resourceVersion", "")
+    if version not in ("", "0", str(current.revision)):
+        raise Conflict.of(resource.id, request.name, _MODIFIED)
+    if version in ("", "0") and not resource.strategy.unconditional_update and write.form is resource.form:
+        error = FieldError("FieldValueInvalid", "metadata.resourceVersion", "must be specified for an update", 0)
+        raise Invalid.of(resource.id.group, resource.id.plural, request.name, [error])
+
+
+def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:
+    for *parents, name in paths:
+        target, source = obj, old
+        for parent in parents:
+            target, source = target.setdefault(parent, {}), source.get(parent) or {}
+        carry_over(target, source, name)
+
+
+def _prepare_and_validate(write: Write, part: Part) -> None:
+    resource, old = write.resource, write.old
+    part.prepare(write)
+    # Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added.
+    obj = write.obj = write.form.normalize(write.obj)
+    if (versioned := resource.strategy.generation) and (old is None or versioned(obj) != versioned(old)):
+        obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1 if old else 1
+    root = Field.root(obj, old, write.gates)
+    validate_metadata(root["metadata"], resource)
+    part.validate(root)
+    if root.findings.errors:
+        raise Invalid.of(resource.id.group, resource.kind, name_of(obj), root.findings.errors)
+    write.request.warnings += part.warn(write)
+
+
+def _same(obj: Object, old: Object) -> bool:
+    """Whether nothing differs but, at most, the times in managedFields."""
+
+    def timeless(meta: Object) -> Object:
+        return meta | {"managedFields": [entry | {"time": None} for entry in meta.get("managedFields", ())]}
+
+    return obj | {"metadata": None} == old | {"metadata": None} and (
+        timeless(obj["metadata"]) == timeless(old["metadata"])
+    )
+
+
+def _frees_for_removal(write: Write) -> bool:
+    """Whether this update takes the last finalizer off an object whose grace period is over."""
+    obj = write.obj
+    waiting = obj["metadata"].get("deletionGracePeriodSeconds") or finalizers_of(obj)
+    return is_terminating(obj) and not waiting and not write.resource.strategy.held(obj)
