@@ -31,7 +31,7 @@ from kubette.schema.ownership.updates import (
     without_entries,
 )
 
-_MAX_ERRORS_SHOWN = 20
+_MOST_ERRORS_SHOWN = 20
 
 
 def apply(
@@ -72,7 +72,7 @@ def _check(config: Object, schema: Schema, manager: Manager) -> None:
         raise BadRequest(f"invalid object type: the apiVersion is {quote(version)}, not {quote(manager.api_version)}")
     if isinstance(dig(config, "metadata", "managedFields"), list):
         raise BadRequest("metadata.managedFields must be nil")
-    if errors := list(islice(type_errors(config, schema), _MAX_ERRORS_SHOWN)):
+    if errors := list(islice(type_errors(config, schema), _MOST_ERRORS_SHOWN)):
         namespace, name = (dig(config, "metadata", field, default="") for field in ("namespace", "name"))
         subject = f"{namespace}/{name}; {version if '/' in manager.api_version else f'/{version}'}"
         summary = errors[0] if len(errors) == 1 else "\n  ".join(["errors:", *errors])

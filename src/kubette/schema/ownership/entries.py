@@ -7,9 +7,9 @@ from kubette.api.objects import Object, dig, put
 from kubette.schema.ownership.fieldset import FieldSet, normalized, union
 
 APPLY, UPDATE = "Apply", "Update"
-MAX_UPDATERS = 10
-_MAX_NAME_BYTES = 128
-_MAX_SUBRESOURCE_BYTES = 256
+MOST_UPDATERS = 10
+_MOST_NAME_BYTES = 128
+_MOST_SUBRESOURCE_BYTES = 256
 
 
 class Manager(NamedTuple):
@@ -85,7 +85,7 @@ def _rank(entry: Object) -> tuple[str, ...]:
 def cap_updaters(entries: Entries) -> None:
     """Fold the oldest updaters of each version into one entry, until few enough are left."""
     updaters = [owner for owner, entry in entries.items() if owner.operation == UPDATE and entry["fieldsV1"]]
-    excess = len(updaters) - MAX_UPDATERS
+    excess = len(updaters) - MOST_UPDATERS
     if excess <= 0:
         return
     folds: dict[str, list[Owner]] = {}
@@ -118,9 +118,9 @@ def validate_managed_fields(field: Field) -> None:
         if entry["fieldsType"] and entry["fieldsType"].value != "FieldsV1":
             entry["fieldsType"].invalid("must be `FieldsV1`")
         name = entry["manager"].value or ""
-        if len(name.encode()) > _MAX_NAME_BYTES:
-            entry["manager"].too_long(_MAX_NAME_BYTES)
+        if len(name.encode()) > _MOST_NAME_BYTES:
+            entry["manager"].too_long(_MOST_NAME_BYTES)
         if not name.isprintable():
             entry["manager"].invalid("must hold only printable characters")
-        if len((entry["subresource"].value or "").encode()) > _MAX_SUBRESOURCE_BYTES:
-            entry["subresource"].too_long(_MAX_SUBRESOURCE_BYTES)
+        if len((entry["subresource"].value or "").encode()) > _MOST_SUBRESOURCE_BYTES:
+            entry["subresource"].too_long(_MOST_SUBRESOURCE_BYTES)

@@ -11,7 +11,7 @@ from kubette.schema.ownership.typecheck import type_errors
 
 KUBECTL = "kubectl"
 _ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
-_MAX_ANNOTATION_BYTES = 256 * 1024
+_MOST_ANNOTATION_BYTES = 256 * 1024
 
 
 def applied_by_client(live: Object, schema: Schema, api_version: str) -> FieldSet:
@@ -32,7 +32,7 @@ def with_last_applied(obj: Object, config: Object) -> Object:
     if (own := dig(config, "metadata", "annotations")) is not None:
         config = _with_annotations(config, _without_annotation(own))
     annotations = obj["metadata"]["annotations"] | {_ANNOTATION: canonical_json(config) + "\n"}
-    if sum(len(f"{name}{value or ''}".encode()) for name, value in annotations.items()) > _MAX_ANNOTATION_BYTES:
+    if sum(len(f"{name}{value or ''}".encode()) for name, value in annotations.items()) > _MOST_ANNOTATION_BYTES:
         annotations = _without_annotation(annotations)
     return _with_annotations(obj, annotations)
 

@@ -43,7 +43,7 @@ def _field_errors(obj: Object, schema: Schema, path: str) -> Iterator[str]:
     for name, value in obj.items():
         if field := schema.properties.get(name) or schema.values:
             yield from type_errors(value, field, f"{path}.{name}")
-        elif schema.properties and not schema.preserves_unknown:
+        elif (schema.properties or schema.go_type) and not schema.preserves_unknown:
             yield f"{path}.{name}: field not declared in schema"
 
 

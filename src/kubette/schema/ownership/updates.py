@@ -1,6 +1,7 @@
 """Ownership after a create, an update or a patch: the writer takes every field that it changed."""
 
 from kubette.api.objects import Object, dig
+from kubette.schema.decode import decode
 from kubette.schema.model import Schema
 from kubette.schema.ownership.compare import Changes, compare
 from kubette.schema.ownership.entries import (
@@ -41,7 +42,7 @@ def track_update(
 
 def empty_object(schema: Schema) -> Object:
     """What a create is compared with: the fields that the kind has even when nobody sets them."""
-    return {}
+    return decode(schema, {})
 
 
 def changes_between(old: Object, new: Object, schema: Schema, ignored: tuple[Path, ...]) -> Changes:

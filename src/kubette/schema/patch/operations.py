@@ -8,10 +8,10 @@ import msgspec
 from kubette.api.fields import quote
 from kubette.api.objects import Object, clone
 from kubette.api.status import BadRequest, Invalid, RequestEntityTooLarge
+from kubette.schema.limits import MOST_DEPTH
 
-MAX_OPERATIONS = 10_000
-MAX_COPIED_BYTES = 3 * 1024 * 1024
-MAX_DEPTH = 200
+MOST_OPERATIONS = 10_000
+MOST_COPIED_BYTES = 3 * 1024 * 1024
 
 
 def json_patch(obj: Any, operations: Any) -> Any:
@@ -19,10 +19,10 @@ def json_patch(obj: Any, operations: Any) -> Any:
         return obj
     if not isinstance(operations, list) or not all(isinstance(step, dict | None) for step in operations):
         raise BadRequest("error decoding patch: a JSON patch must be a list of objects")
-    if len(operations) > MAX_OPERATIONS:
+    if len(operations) > MOST_OPERATIONS:
         raise RequestEntityTooLarge(
             "Request entity too large: "
-            f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}"
+            f"The allowed maximum operations in a JSON patch is {MOST_OPERATIONS}, got {len(operations)}"
         )
     document = _Document(clone(obj))
     for operation in clone(operations):
@@ -101,8 +101,8 @@ class _Document:
         _check_depth(value)
         encoded = msgspec.json.encode(value)
         self._copied_bytes += len(encoded)
-        if self._copied_bytes > MAX_COPIED_BYTES:
-            raise rejected(f"copy operations may add at most {MAX_COPIED_BYTES} bytes")
+        if self._copied_bytes > MOST_COPIED_BYTES:
+            raise rejected(f"copy operations may add at most {MOST_COPIED_BYTES} bytes")
         return msgspec.json.decode(encoded)
 
 
@@ -138,9 +138,9 @@ def _same(left: Any, right: Any) -> bool:
 
 def _check_depth(value: Any) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(MOST_DEPTH + 1):
         holders = [each for each in level if isinstance(each, dict | list)]
         if not holders:
             return
         level = [child for holder in holders for child in (holder.values() if isinstance(holder, dict) else holder)]
-    raise rejected(f"the result may be nested at most {MAX_DEPTH} deep")
+    raise rejected(f"the result may be nested at most {MOST_DEPTH} deep")
