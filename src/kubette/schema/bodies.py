@@ -13,11 +13,11 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
-def parse_json(body: bytes, duplicates: list[str] | None = None) -> Any:
+def parse_json(body: bytes, duplicates: list[str] | None = None, *, most_depth: int = MOST_DEPTH) -> Any:
     """The value in a JSON body. The last of duplicate keys wins, and their paths are added to `duplicates`."""
     body = body.removeprefix(codecs.BOM_UTF8)
-    if body.count(b"{") + body.count(b"[") > MOST_DEPTH:
-        _check_depth(body)
+    if body.count(b"{") + body.count(b"[") > most_depth:
+        _check_depth(body, most_depth)
     try:
         value = msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -47,16 +47,16 @@ def dump_yaml(value: Any) -> bytes:
     return write_document(value)
 
 
-def _check_depth(body: bytes) -> None:
+def _check_depth(body: bytes, most_depth: int) -> None:
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(structure.split(b'"')[::2])
     # Closing what a broken body leaves open makes each round take away exactly the innermost level.
-    brackets += b"]" * (MOST_DEPTH + 1)
-    for _ in range(MOST_DEPTH):
-        brackets = brackets.replace(b"[]", b"")
+    brackets += b"]" * (most_depth + 1)
+    for _ in range(most_depth + 1):
         if b"[" not in brackets:
             return
+        brackets = brackets.replace(b"[]", b"")
     raise too_deep()
 
 

@@ -48,8 +48,7 @@ def _read(expression: str, content: _Content, depth: int) -> Any:
         raise too_deep()
     if expression in RAW_TYPES:
         raw = _bytes(_members(content).get(1, b""))
-        # The brackets make the levels above count towards the limit on depth.
-        return _unwrap(parse_json(b"[" * (depth - 1) + raw + b"]" * (depth - 1)), depth - 1) if raw else None
+        return parse_json(raw, most_depth=MOST_DEPTH - depth + 1) if raw else None
     decoded: Object = {}
     _read_struct(_layout(expression), content, decoded, depth - (expression in _CHOICES))
     if expression in _CHOICES:
@@ -95,14 +94,6 @@ def _layout(name: str) -> _Layout:
                 level = level.setdefault(outer, {})
             level[number] = (key, field["type"])
     return layout
-
-
-def _unwrap(value: Any, levels: int) -> Any:
-    for _ in range(levels):
-        if not isinstance(value, list) or len(value) != 1:
-            raise ValueError("proto: a raw field holds no single JSON value")
-        value = value[0]
-    return value
 
 
 def _bytes(content: _Content) -> bytes:

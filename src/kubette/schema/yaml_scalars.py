@@ -23,7 +23,8 @@ def read_plain(text: str) -> Any:
         return text
     if _NOT_FINITE.fullmatch(text):
         raise ValueError(f"unsupported value: {text}")
-    digits = text.replace("_", "")
+    # After a leading point, underscores count only between digits.
+    digits = re.sub(r"(?<=[0-9])_(?=[0-9])", "", text) if text[0] == "." else text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
         whole = int(digits, 8 if integer["octal"] else 0)
         if -(2**63) <= whole < 2**64:

@@ -39,7 +39,7 @@ def _collect(
             item = paths.setdefault(operation.path, {})
             names = [name for name in ("name", "namespace") if f"{{{name}}}" in operation.path]
             put(item, "parameters", [parameter(name, "path", "string") | {"required": True} for name in names])
-            entry = item[operation.method] = {"operationId": operation.id} | lay_out(operation)
+            entry = item[operation.method] = {"operationId": operation.id, **lay_out(operation)}
             query = [parameter(name, "query", kind) for name, kind in sorted(operation.query.items())]
             put(entry, "parameters", entry.get("parameters", []) + query)
             entry |= {"x-kubernetes-action": operation.action, KIND: operation.kind}
