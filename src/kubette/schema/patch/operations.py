@@ -17,8 +17,8 @@ MOST_COPIED_BYTES = 3 * 1024 * 1024
 def json_patch(obj: Any, operations: Any) -> Any:
     if operations is None:
         return obj
-    if not isinstance(operations, list) or not all(isinstance(step, dict | None) for step in operations):
-        raise BadRequest("error decoding patch: a JSON patch must be a list of objects")
+    if not isinstance(operations, list) or not all(map(_is_well_formed, operations)):
+        raise BadRequest("error decoding patch: a JSON patch is a list of objects whose op, path and from are strings")
     if len(operations) > MOST_OPERATIONS:
         raise RequestEntityTooLarge(
             "Request entity too large: "
@@ -104,6 +104,13 @@ class _Document:
         if self._copied_bytes > MOST_COPIED_BYTES:
             raise rejected(f"copy operations may add at most {MOST_COPIED_BYTES} bytes")
         return msgspec.json.decode(encoded)
+
+
+def _is_well_formed(operation: Any) -> bool:
+    return operation is None or (
+        isinstance(operation, dict)
+        and all(isinstance(operation.get(name), str | None) for name in ("op", "path", "from"))
+    )
 
 
 def _pointer(operation: Object, name: str) -> str:

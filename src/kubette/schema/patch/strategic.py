@@ -99,7 +99,7 @@ def _merge_in_order(result: Object, changes: Object, name: str, order: Any, sche
     if field.type != "array":
         raise ApiError(f"{_SET_ORDER}/{name} names a field that is not a list")
     key = field.patch_merge_key
-    check_order([item for item in change if not (key and _is_deletion(item))], order, key)
+    check_order([item for item in change if not (key and _is_directive(item))], order, key)
     if name not in result and name not in changes:
         return
     if name not in changes:
