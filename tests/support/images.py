@@ -40,9 +40,10 @@ class Registry:
         """Push the first image of an OCI archive as `name` (repository:tag), and return its full reference."""
         repository, _, tag = name.partition(":")
         with tarfile.open(archive) as tar:
+            members = {member.name.removeprefix("./"): member for member in tar}
 
             def send(descriptor, version):
-                content = tar.extractfile("blobs/" + descriptor["digest"].replace(":", "/")).read()
+                content = tar.extractfile(members["blobs/" + descriptor["digest"].replace(":", "/")]).read()
                 if version is None:
                     upload = urlsplit(self._call("POST", f"/v2/{repository}/blobs/uploads/").getheader("Location"))
                     self._call("PUT", f"{upload.path}?{upload.query}&digest={descriptor['digest']}", content)
@@ -54,7 +55,7 @@ class Registry:
                     send(blob, None)
                 self._call("PUT", f"/v2/{repository}/manifests/{version}", content, descriptor["mediaType"])
 
-            send(json.load(tar.extractfile("index.json"))["manifests"][0], tag or "latest")
+            send(json.load(tar.extractfile(members["index.json"]))["manifests"][0], tag or "latest")
         return f"{self.host}/{name}"
 
     def _call(self, method, path, body=None, content_type="application/octet-stream"):

@@ -95,12 +95,11 @@ class ImageStore:
     async def pull(self, reference: str, credentials: Sequence[Credentials] = ()) -> Image:
         """Ask the registry what the reference means now, and fetch what is missing. Credentials are tried in turn."""
         parsed = parse_reference(reference)
-        *others, last = credentials or [None]
         with explained(f'failed to pull image "{parsed}"'):
-            for candidate in others:
+            for candidate in credentials[:-1]:
                 with suppress(Unauthorized):
                     return await self._pull(parsed, candidate)
-            return await self._pull(parsed, last)
+            return await self._pull(parsed, credentials[-1] if credentials else None)
 
     async def unpack(self, image: Image) -> None:
         """Make the image's `layer_dirs`, unless they exist. It takes root."""
