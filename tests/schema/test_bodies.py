@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubette.schema.bodies import dump_yaml, parse_json, parse_yaml, parse_yaml_documents
-from kubette.schema.limits import MOST_DEPTH
+from kubette.schema.limits import MOST_DEPTH, MOST_REPORTED_FIELDS, MOST_YAML_VALUES
 from kubette.schema.model import DecodeError
 from tests.support.programs import require
 
@@ -72,6 +72,27 @@ def test_nesting_is_limited(parse, opening, closing):
     for body in (opening * (MOST_DEPTH + 1) + b"1" + closing * (MOST_DEPTH + 1), opening * 300_000):
         with pytest.raises(DecodeError, match=r"exceeded max.* depth"):
             parse(body)
+
+
+@pytest.mark.parametrize("parse", [parse_json, parse_yaml])
+def test_only_so_many_duplicates_are_named(parse):
+    duplicates = []
+    parse(b"[" + b'{"a": 1, "a": 2},' * 500 + b"{}]", duplicates)
+    assert duplicates == [f"[{index}].a" for index in range(MOST_REPORTED_FIELDS)]
+
+
+def test_json_sent_as_yaml_reads_as_yaml():
+    body = b'{"a": [2.0, 1e3, 1e999, 0.5], "b": {"c": 1, "c": 2}}'
+    quickly, slowly = [], []
+    assert repr(parse_yaml(body, quickly)) == repr(parse_yaml(b"---\n" + body, slowly))
+    assert quickly == slowly == ["b.c"]
+
+
+def test_the_size_of_a_yaml_document_is_limited_unless_it_is_json():
+    values = b"[" + b"1," * MOST_YAML_VALUES + b"1]"
+    assert len(parse_yaml(b'{"a": ' + values + b"}")["a"]) > MOST_YAML_VALUES
+    with pytest.raises(DecodeError, match="send it as JSON"):
+        parse_yaml(b"a: " + values)
 
 
 def test_aliases_are_copies_within_limits():

@@ -1,13 +1,18 @@
 """Reads JSON and YAML into plain data, within limits that make every later walk over it safe."""
 
 import codecs
+import contextlib
+import itertools
 import json
+import math
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from kubette.schema.limits import MOST_DEPTH, too_deep
+from kubette.schema.limits import MOST_DEPTH, MOST_REPORTED_FIELDS, too_deep
 from kubette.schema.model import DecodeError
+from kubette.schema.scalars import whole_if_possible
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -15,20 +20,15 @@ _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 def parse_json(body: bytes, duplicates: list[str] | None = None, *, most_depth: int = MOST_DEPTH) -> Any:
     """The value in a JSON body. The last of duplicate keys wins, and their paths are added to `duplicates`."""
-    body = body.removeprefix(codecs.BOM_UTF8)
-    if body.count(b"{") + body.count(b"[") > most_depth:
-        _check_depth(body, most_depth)
-    try:
-        value = msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise DecodeError(f"json parse error: {error}") from None
-    if duplicates is not None and _may_have_duplicates(body, value):
-        _find_duplicates(json.loads(body, object_pairs_hook=tuple), "", duplicates)
-    return value
+    return _read_json(body, duplicates, most_depth, msgspec.json.decode)
 
 
 def parse_yaml(body: bytes, duplicates: list[str] | None = None) -> Any:
     """The value in the first document that is not empty, or None. Like upstream, it does not read further."""
+    if body.startswith(b"{"):
+        # Clients send JSON as the YAML of server-side apply, and that reads far faster.
+        with contextlib.suppress(DecodeError):
+            return _read_json(body, duplicates, MOST_DEPTH, msgspec.json.Decoder(float_hook=_yaml_float).decode)
     from kubette.schema.yaml_reader import read_documents
 
     return next(read_documents(body, duplicates), None)
@@ -47,17 +47,30 @@ def dump_yaml(value: Any) -> bytes:
     return write_document(value)
 
 
+def _read_json(body: bytes, duplicates: list[str] | None, most_depth: int, read: Callable[[bytes], Any]) -> Any:
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if body.count(b"{") + body.count(b"[") > most_depth:
+        _check_depth(body, most_depth)
+    try:
+        value = read(body)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DecodeError(f"json parse error: {error}") from None
+    if duplicates is not None and _may_have_duplicates(body, value):
+        _find_duplicates(json.loads(body, object_pairs_hook=tuple), [], duplicates)
+    return value
+
+
+def _yaml_float(text: str) -> Any:
+    return whole_if_possible(number) if math.isfinite(number := float(text)) else text
+
+
 def _check_depth(body: bytes, most_depth: int) -> None:
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(structure.split(b'"')[::2])
-    # Closing what a broken body leaves open makes each round take away exactly the innermost level.
-    brackets += b"]" * (most_depth + 1)
-    for _ in range(most_depth + 1):
-        if b"[" not in brackets:
-            return
-        brackets = brackets.replace(b"[]", b"")
-    raise too_deep()
+    # Each "[" is 91 and each "]" 93.
+    if max(itertools.accumulate(92 - bracket for bracket in brackets), default=0) > most_depth:
+        raise too_deep()
 
 
 def _may_have_duplicates(body: bytes, value: Any) -> bool:
@@ -65,16 +78,17 @@ def _may_have_duplicates(body: bytes, value: Any) -> bool:
     return body.count(b":") != msgspec.json.encode(value).count(b":") or b"\\u003a" in body or b"\\u003A" in body
 
 
-def _find_duplicates(value: Any, path: str, duplicates: list[str]) -> None:
+def _find_duplicates(value: Any, path: list[str], duplicates: list[str]) -> None:
+    """Objects are tuples of pairs here."""
     if isinstance(value, list):
-        for index, item in enumerate(value):
-            if isinstance(item, list | tuple):
-                _find_duplicates(item, f"{path}[{index}]", duplicates)
-    elif isinstance(value, tuple):
-        seen: dict[str, int] = {}
-        for key, member in value:
-            inner = f"{path}.{key}" if path else key
-            seen[key] = seen.get(key, 0) + 1
-            if seen[key] == 2:
-                duplicates.append(inner)
-            _find_duplicates(member, inner, duplicates)
+        steps = [(f"[{index}]", item) for index, item in enumerate(value) if isinstance(item, list | tuple)]
+    else:
+        steps = [(f".{key}", member) for key, member in value] if isinstance(value, tuple) else []
+    seen: dict[str, int] = {}
+    for step, member in steps:
+        path.append(step)
+        seen[step] = seen.get(step, 0) + 1
+        if seen[step] == 2 and len(duplicates) < MOST_REPORTED_FIELDS:
+            duplicates.append("".join(path).removeprefix("."))
+        _find_duplicates(member, path, duplicates)
+        path.pop()

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from kubette.api.objects import Object, clone
+from kubette.schema.limits import MOST_REPORTED_FIELDS
 from kubette.schema.model import DecodeError, Schema
-from kubette.schema.scalars import STRING_FORMATS, canonical_quantity
+from kubette.schema.scalars import STRING_FORMATS, canonical_quantity, whole_if_possible
 
 __all__ = ["DecodeError", "decode"]
 
@@ -26,7 +27,7 @@ def decode(schema: Schema, value: Any, unknown: list[str] | None = None) -> Obje
     key is present and holds None, as on the wire: read those with `obj.get(name) or []`. An empty list is None there
     too, as upstream's storage makes it.
 
-    Unknown fields are dropped, and their paths are added to `unknown`. A value that does not fit raises DecodeError.
+    Unknown fields are dropped, and the paths of the first 100 are added to `unknown`. A value that does not fit raises DecodeError.
 
     Nodes without a `go_type`, as custom resources have, are only pruned: of unknown fields, and of nulls that are not
     `nullable`. A value of the wrong type is kept there, for validation to report.
@@ -54,7 +55,7 @@ def _compile(schema: Schema) -> _Decoder:
     if schema.type == "integer" or schema.format == "int-or-string":
         return _integer(schema)
     if schema.type == "number":
-        return _scalar(schema, (int, float), 0, _whole_if_possible)
+        return _scalar(schema, (int, float), 0, whole_if_possible)
     if schema.type == "boolean":
         return _scalar(schema, (bool,), False, bool)
     if schema.type == "string":
@@ -179,7 +180,7 @@ def _quantity(value: Any, place: _Place) -> str:
     if value is None:
         return "0"
     try:
-        return canonical_quantity(_whole_if_possible(value) if isinstance(value, str | int | float) else "")
+        return canonical_quantity(whole_if_possible(value) if isinstance(value, str | int | float) else "")
     except ValueError as error:
         raise DecodeError(f"{error} (at {_path(place)})") from None
 
@@ -214,12 +215,7 @@ def _copy(value: Any) -> Any:
         return {key: _copy(member) for key, member in value.items()}
     if isinstance(value, list):
         return [_copy(item) for item in value]
-    return _whole_if_possible(value)
-
-
-def _whole_if_possible(value: Any) -> Any:
-    """Go writes 2.0 as 2."""
-    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+    return whole_if_possible(value)
 
 
 def _steps(place: _Place) -> list[_Place]:
@@ -237,7 +233,7 @@ def _path(place: _Place) -> str:
 
 def _report_unknown(place: _Place, key: str) -> None:
     unknown = _steps(place)[0][1]
-    if unknown is not None:
+    if unknown is not None and len(unknown) < MOST_REPORTED_FIELDS:
         unknown.append(_path((place, key, "")))
 
 

@@ -5,11 +5,17 @@ import functools
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 from kubette.api.quantity import parse_quantity
 from kubette.api.timestamps import parse_time
 
 _ZERO_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+def whole_if_possible(value: Any) -> Any:
+    """Go writes 2.0 as 2."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
 
 
 def canonical_quantity(written: str | float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from kubette.api.objects import clone
-from kubette.schema.limits import MOST_ALIASED_BYTES, MOST_DEPTH, too_deep
+from kubette.schema.limits import MOST_ALIASED_BYTES, MOST_DEPTH, MOST_REPORTED_FIELDS, MOST_YAML_VALUES, too_deep
 from kubette.schema.model import DecodeError
 from kubette.schema.yaml_scalars import as_key, read_plain, read_tagged
 
@@ -48,7 +48,7 @@ class _Builder:
         self._duplicates = duplicates
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
-        self._aliased_bytes = 0
+        self._aliased_bytes = self._values = 0
 
     def take(self, event: Any) -> Any:
         """The document's value, if this event ends it."""
@@ -63,7 +63,11 @@ class _Builder:
             node = self._expand(str(event.anchor))
         else:
             self._anchors.clear()
+            self._values = 0
             return None
+        self._values += 1
+        if self._values > MOST_YAML_VALUES:
+            raise ValueError(f"document has more than {MOST_YAML_VALUES} keys and values: send it as JSON")
         if node.anchor:
             self._anchors[node.anchor] = node
         if not self._open:
@@ -105,7 +109,7 @@ class _Builder:
             parent.key = None
 
     def _note_if_duplicate(self, parent: _Node, key: str) -> None:
-        if self._duplicates is None:
+        if self._duplicates is None or len(self._duplicates) >= MOST_REPORTED_FIELDS:
             return
         parent.written_keys = parent.written_keys or set()
         if key in parent.written_keys:

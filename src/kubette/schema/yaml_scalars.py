@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+from kubette.schema.scalars import whole_if_possible
+
 _WORDS: dict[str, Any] = {"": None, "~": None}
 for _meaning, _words in ((True, "y yes on true"), (False, "n no off false"), (None, "null")):
     _WORDS |= {spell(word): _meaning for word in _words.split() for spell in (str.lower, str.title, str.upper)}
@@ -30,8 +32,7 @@ def read_plain(text: str) -> Any:
         if -(2**63) <= whole < 2**64:
             return whole
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        # kubectl goes through JSON text, which has no 2.0.
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+        return whole_if_possible(number)
     return text
 
 
