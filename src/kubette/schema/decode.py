@@ -27,7 +27,8 @@ def decode(schema: Schema, value: Any, unknown: list[str] | None = None) -> Obje
     key is present and holds None, as on the wire: read those with `obj.get(name) or []`. An empty list is None there
     too, as upstream's storage makes it.
 
-    Unknown fields are dropped, and the paths of the first 100 are added to `unknown`. A value that does not fit raises DecodeError.
+    Unknown fields are dropped, and the paths of the first 100 are added to `unknown`.
+    A value that does not fit raises DecodeError.
 
     Nodes without a `go_type`, as custom resources have, are only pruned: of unknown fields, and of nulls that are not
     `nullable`. A value of the wrong type is kept there, for validation to report.
