@@ -21,6 +21,8 @@ _NODE_TYPES = {tarfile.CHRTYPE: stat.S_IFCHR, tarfile.BLKTYPE: stat.S_IFBLK, tar
 
 def unpack_layer(blob: Path, target: Path, lowers: Sequence[Path], abandoned: threading.Event) -> None:
     """Make the directory `target`, to lie on `lowers` (bottom first), which are on the same file system."""
+    if os.geteuid():
+        raise ImageError("only root can give its files their owners")
     root = Directory(target, None, list(reversed(lowers)))
     root.make()
     try:
