@@ -25,6 +25,7 @@ from kubette.schema.ownership.updates import (
     changes_between,
     disown,
     empty_object,
+    fit_to_schema,
     not_ignored,
     ownable,
     record_update,
@@ -40,6 +41,7 @@ def apply(
     """The object after `manager` applies `config`, with its managedFields. It is not yet decoded or defaulted."""
     _check(config, schema, manager)
     others = stored_entries(live)
+    fit_to_schema(others, schema, manager.api_version)
     old = empty_object(schema) if live is None else without_entries(live)
     if live is not None and not others:
         everything = changes_between(empty_object(schema), old, schema, ignored)

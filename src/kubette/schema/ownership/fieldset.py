@@ -17,15 +17,14 @@ Path: TypeAlias = tuple[str, ...]
 
 SELF = "."
 _ONLY_SELF: FieldSet = {SELF: {}}
+_GO_ESCAPES = {code: f"\\u{code:04x}" for code in map(ord, "<>&\u2028\u2029")}
 
 
 def canonical_json(value: Any) -> str:
     """JSON as Go writes it. Steps are compared as text, by clients too."""
     text = msgspec.json.encode(value, order="sorted").decode()
-    for character in "<>&\u2028\u2029":
-        if character in text:
-            text = text.replace(character, f"\\u{ord(character):04x}")
-    return text
+    is_plain = text.isascii() and "<" not in text and ">" not in text and "&" not in text
+    return text if is_plain else text.translate(_GO_ESCAPES)
 
 
 def is_member(node: FieldSet | None) -> bool:

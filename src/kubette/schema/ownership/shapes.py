@@ -74,6 +74,16 @@ def applied_fields(value: Any, schema: Schema) -> FieldSet:
     return fields
 
 
+def fitted(fields: FieldSet, schema: Schema) -> FieldSet:
+    """The set under a schema that has changed: who owned a part of what is now atomic owns all of it."""
+    if schema.atomic or (schema.type == "array" and schema.list_type == "atomic"):
+        return {}
+    return {
+        step: node and fitted(node, field_schema(schema, step[2:]) if step[0] == "f" else schema.items or DEDUCED)
+        for step, node in fields.items()
+    }
+
+
 def _has_parts(value: Any, schema: Schema) -> bool:
     """Whether a value is claimed through its parts alone. An empty object is claimed itself; an empty list is not."""
     if isinstance(value, list):

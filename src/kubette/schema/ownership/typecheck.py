@@ -18,49 +18,51 @@ _SCALARS: dict[str, tuple[str, tuple[type, ...]]] = {
 _ANY_SCALAR = ("any scalar", (str, int, float, bool))
 
 
-def type_errors(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
-    """Null fits everywhere, except as an item that needs a key."""
+def type_errors(value: Any, schema: Schema) -> Iterator[str]:
+    """Each as `path: fault`. Null fits everywhere, except as an item that needs a key."""
     if value is None or schema.type == "any":
         return
     if schema.type == "object":
         if isinstance(value, dict):
-            yield from _field_errors(value, schema, path)
+            yield from _field_errors(value, schema)
         else:
-            yield f"{path}: expected map, got {quote(value)}"
+            yield f": expected map, got {quote(value)}"
     elif schema.type == "array":
         if isinstance(value, list):
-            yield from _item_errors(value, schema, path)
+            yield from _item_errors(value, schema)
         else:
-            yield f"{path}: expected list, got {quote(value)}"
+            yield f": expected list, got {quote(value)}"
     else:
         formatted = schema.type == "string" and schema.format not in ("", "byte")
         expected, types = _ANY_SCALAR if formatted else _SCALARS[schema.type]
         if type(value) not in types:
-            yield f"{path}: expected {expected}, got {quote(value)}"
+            yield f": expected {expected}, got {quote(value)}"
 
 
-def _field_errors(obj: Object, schema: Schema, path: str) -> Iterator[str]:
+def _field_errors(obj: Object, schema: Schema) -> Iterator[str]:
     for name, value in obj.items():
         if field := schema.properties.get(name) or schema.values:
-            yield from type_errors(value, field, f"{path}.{name}")
+            for error in type_errors(value, field):
+                yield f".{name}{error}"
         elif (schema.properties or schema.go_type) and not schema.preserves_unknown:
-            yield f"{path}.{name}: field not declared in schema"
+            yield f".{name}: field not declared in schema"
 
 
-def _item_errors(items: list[Any], schema: Schema, path: str) -> Iterator[str]:
+def _item_errors(items: list[Any], schema: Schema) -> Iterator[str]:
     seen = set()
     for index, item in enumerate(items):
         if schema.list_type == "atomic":
-            shown = f"[{index}]"
+            step = f"i:{index}"
         elif fault := _key_fault(item, schema):
-            yield f"{path}: element {index}: associative list {fault}"
+            yield f": element {index}: associative list {fault}"
             return
         else:
-            shown = describe_step(item_step(item, schema))
-            if shown in seen:
-                yield f"{path}: duplicate entries for key {shown}"
-            seen.add(shown)
-        yield from type_errors(item, schema.items or DEDUCED, path + shown)
+            step = item_step(item, schema)
+            if step in seen:
+                yield f": duplicate entries for key {describe_step(step)}"
+            seen.add(step)
+        for error in type_errors(item, schema.items or DEDUCED):
+            yield describe_step(step) + error
 
 
 def _key_fault(item: Any, schema: Schema) -> str:

@@ -16,6 +16,7 @@ from kubette.schema.ownership.entries import (
     stored_entries,
 )
 from kubette.schema.ownership.fieldset import FieldSet, Path, difference, union, without_branch
+from kubette.schema.ownership.shapes import fitted
 
 _UNOWNED_METADATA = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
 _NEVER_OWNED: FieldSet = {
@@ -35,6 +36,7 @@ def track_update(
         entries = {} if sent in ([], [{}]) else sent_entries(sent) or entries
     if live is not None and not entries:
         return []
+    fit_to_schema(entries, schema, manager.api_version)
     old = empty_object(schema) if live is None else live
     record_update(entries, changes_between(old, new, schema, ignored), manager)
     return listed(entries)
@@ -43,6 +45,14 @@ def track_update(
 def empty_object(schema: Schema) -> Object:
     """What a create is compared with: the fields that the kind has even when nobody sets them."""
     return decode(schema, {})
+
+
+def fit_to_schema(entries: Entries, schema: Schema, api_version: str) -> None:
+    """Only the schema of a custom resource can have changed since the entries were written."""
+    if not schema.go_type:
+        for owner, entry in entries.items():
+            if entry["apiVersion"] == api_version:
+                entries[owner] = entry | {"fieldsV1": fitted(entry["fieldsV1"], schema)}
 
 
 def changes_between(old: Object, new: Object, schema: Schema, ignored: tuple[Path, ...]) -> Changes:

@@ -1,12 +1,15 @@
 """How a strategic merge patch tells the items of a list apart, and orders them."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable
 from typing import Any
 
 from kubette.api.fields import quote
 from kubette.api.status import ApiError
 from kubette.schema.patch.operations import rejected
+
+MOST_REPEATS = 16
+"""How many items of one list in a patch may share a merge key. Each of them goes over the whole live item again."""
 
 
 def identity(item: Any, merge_key: str) -> Hashable:
@@ -33,6 +36,11 @@ def check_order(changes: list[Any], order: list[Any], merge_key: str) -> None:
     remaining = (identity(item, merge_key) for item in order)
     if order and not all(identity(item, merge_key) in remaining for item in changes):
         raise ApiError(f"The order in patch list {quote(changes)} doesn't match $setElementOrder list {quote(order)}")
+
+
+def check_repeats(changes: list[Any], merge_key: str) -> None:
+    if max(Counter(identity(item, merge_key) for item in changes).values(), default=0) > MOST_REPEATS:
+        raise rejected(f"at most {MOST_REPEATS} items of a list may have the same {merge_key}")
 
 
 def ordered(items: list[Any], wanted: list[Any], live: list[Any], merge_key: str) -> list[Any]:

@@ -7,7 +7,7 @@ from kubette.api.fields import quote
 from kubette.api.objects import Object
 from kubette.api.status import ApiError, BadRequest
 from kubette.schema.model import Schema
-from kubette.schema.patch.lists import check_item_types, check_order, identity, ordered
+from kubette.schema.patch.lists import check_item_types, check_order, check_repeats, identity, ordered
 from kubette.schema.patch.merge import without_nulls
 
 _PATCH = "$patch"
@@ -143,6 +143,7 @@ def _merge_by_key(live: list[Object], patch: list[Object], schema: Schema) -> li
     changes = [item for item in patch if _PATCH not in item]
     if any(item[_PATCH] == "replace" for item in directives):
         return ordered(changes, [], changes, key)
+    check_repeats(changes, key)
     kept = [item for item in live if identity(item, key) not in deleted]
     merged = list(kept)
     places: dict[Hashable, int] = {}
