@@ -2,14 +2,12 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from kubette.api.fields import Field
+from kubette.api import checks
 from kubette.api.objects import Object, dig, put
 from kubette.schema.ownership.fieldset import FieldSet, normalized, union
 
 APPLY, UPDATE = "Apply", "Update"
 MOST_UPDATERS = 10
-_MOST_NAME_BYTES = 128
-_MOST_SUBRESOURCE_BYTES = 256
 
 
 class Manager(NamedTuple):
@@ -55,17 +53,17 @@ def by_owner(entries: list[Object]) -> Entries:
     return {owner_of(entry): entry for entry in entries}
 
 
-def sent_entries(entries: list[Any]) -> Entries:
-    """The entries that a client sent, or none if any of them cannot be read."""
+def readable_entries(entries: list[Any]) -> list[Object] | None:
+    """Entries that a client or a webhook wrote, in the form that is stored. None if any of them cannot be read."""
     for entry in entries:
-        if not entry or entry.get("operation") not in (APPLY, UPDATE) or not entry.get("apiVersion"):
-            return {}
-        if entry.get("fieldsType") != "FieldsV1":
-            return {}
+        if not isinstance(entry, dict) or entry.get("operation") not in (APPLY, UPDATE):
+            return None
+        if not entry.get("apiVersion") or entry.get("fieldsType") != "FieldsV1":
+            return None
     try:
-        return by_owner([entry | {"fieldsV1": _sent_fields(entry)} for entry in entries])
+        return [entry | {"fieldsV1": _sent_fields(entry)} for entry in entries]
     except ValueError:
-        return {}
+        return None
 
 
 def _sent_fields(entry: Object) -> FieldSet:
@@ -111,16 +109,10 @@ def union_of(sets: list[FieldSet]) -> FieldSet:
     return union(union_of(sets[:half]), union_of(sets[half:]))
 
 
-def validate_managed_fields(field: Field) -> None:
-    for entry in field:
-        if entry["operation"].value not in (APPLY, UPDATE):
-            entry["operation"].invalid("must be `Apply` or `Update`")
-        if entry["fieldsType"] and entry["fieldsType"].value != "FieldsV1":
-            entry["fieldsType"].invalid("must be `FieldsV1`")
-        name = entry["manager"].value or ""
-        if len(name.encode()) > _MOST_NAME_BYTES:
-            entry["manager"].too_long(_MOST_NAME_BYTES)
-        if not name.isprintable():
-            entry["manager"].invalid("must hold only printable characters")
-        if len((entry["subresource"].value or "").encode()) > _MOST_SUBRESOURCE_BYTES:
-            entry["subresource"].too_long(_MOST_SUBRESOURCE_BYTES)
+validate_managed_fields = checks.each(
+    checks.fields(
+        manager=(checks.max_length(128), checks.must(str.isprintable, "must hold only printable characters")),
+        subresource=checks.max_length(256),
+    )
+)
+"""All that can be wrong with entries that `readable_entries` let through."""

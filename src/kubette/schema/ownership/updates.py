@@ -8,11 +8,12 @@ from kubette.schema.ownership.entries import (
     UPDATE,
     Entries,
     Manager,
+    by_owner,
     cap_updaters,
     entry_for,
     listed,
     owner_of,
-    sent_entries,
+    readable_entries,
     stored_entries,
 )
 from kubette.schema.ownership.fieldset import FieldSet, Path, difference, union, without_branch
@@ -32,11 +33,13 @@ def track_update(
     """The managedFields that `new` should have. `live` is None for a create."""
     entries = stored_entries(live)
     sent = dig(new, "metadata", "managedFields")
-    if sent is not None and not manager.subresource and sent != dig(live, "metadata", "managedFields"):
-        entries = {} if sent in ([], [{}]) else sent_entries(sent) or entries
+    edited = sent is not None and not manager.subresource and sent != dig(live, "metadata", "managedFields")
+    if edited:
+        entries = {} if sent in ([], [{}]) else by_owner(readable_entries(sent) or []) or entries
     if live is not None and not entries:
         return []
-    fit_to_schema(entries, schema, manager.api_version)
+    if edited or not schema.go_type:
+        fit_to_schema(entries, schema, manager.api_version)
     old = empty_object(schema) if live is None else live
     record_update(entries, changes_between(old, new, schema, ignored), manager)
     return listed(entries)
@@ -48,11 +51,10 @@ def empty_object(schema: Schema) -> Object:
 
 
 def fit_to_schema(entries: Entries, schema: Schema, api_version: str) -> None:
-    """Only the schema of a custom resource can have changed since the entries were written."""
-    if not schema.go_type:
-        for owner, entry in entries.items():
-            if entry["apiVersion"] == api_version:
-                entries[owner] = entry | {"fieldsV1": fitted(entry["fieldsV1"], schema)}
+    """Needed where a client wrote the entries, or where the schema can change, as a custom resource's does."""
+    for owner, entry in entries.items():
+        if entry["apiVersion"] == api_version:
+            entries[owner] = entry | {"fieldsV1": fitted(entry["fieldsV1"], schema)}
 
 
 def changes_between(old: Object, new: Object, schema: Schema, ignored: tuple[Path, ...]) -> Changes:
