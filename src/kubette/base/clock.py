@@ -34,9 +34,15 @@ class Clock(ABC):
         """Return once no component has anything left to do at this instant."""
         await self.work.settle(limit)
 
+    def count(self, task: asyncio.Task[None], label: str) -> None:
+        """Count a new task as work in flight until its callbacks have run, except while it is in `sleep`."""
+        self._busy_tasks[task] = label
+        self.work.begin(label)
+        task.add_done_callback(lambda _: self.work.end(self._busy_tasks.pop(task)))
+
     @contextmanager
     def busy(self, label: str) -> Iterator[None]:
-        """Count the current task as work in flight, except while it is in `sleep`. Only the outermost use counts."""
+        """Count the current task for the length of a block, unless it is counted already."""
         task = asyncio.current_task()
         if task in self._busy_tasks:
             yield

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
 log = logging.getLogger(__name__)
@@ -13,6 +13,11 @@ class Tasks:
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
+        self._stoppers: list[Callable[[], None]] = []
+
+    def on_close(self, stop: Callable[[], None]) -> None:
+        """Call `stop` before the tasks are cancelled: for whatever would start new ones."""
+        self._stoppers.append(stop)
 
     def spawn(self, job: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
         task = asyncio.create_task(job, name=name)
@@ -26,6 +31,8 @@ class Tasks:
             log.error("%s failed", task.get_name(), exc_info=error)
 
     async def close(self) -> None:
+        while self._stoppers:
+            self._stoppers.pop()()
         while self._running:
             for task in self._running:
                 task.cancel()

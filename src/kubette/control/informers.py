@@ -1,0 +1,141 @@
+"""Informers keep caches up to date by listing and watching."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+
+from kubette.api.ids import ResourceId
+from kubette.api.objects import Key, uid_of
+from kubette.api.replies import Document, Event
+from kubette.api.status import ApiError, Expired
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.client.client import Client
+from kubette.client.journal import Written
+from kubette.control.cache import Cache
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+_OBJECTS_PER_TURN = 500
+
+
+class Informer:
+    def __init__(self, client: Client, clock: Clock, resource: ResourceId, namespace: str, fields: str) -> None:
+        self.cache = Cache()
+        self.synced = False
+        self.stopped = False
+        self._client, self._clock = client, clock
+        self._resource, self._namespace, self._fields = resource, namespace, fields
+        self._revision = 0
+        self._progress = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                try:
+                    await self._follow()
+                except Expired:
+                    continue
+                except ApiError as error:
+                    log.info("cannot watch %s: %s", self._resource, error)
+                except Exception:
+                    log.exception("watching %s failed", self._resource)
+                await self._clock.sleep(_RETRY_SECONDS)
+        finally:
+            self.stopped = True
+            self._progress.set()
+
+    async def progress(self) -> None:
+        """Wait for the next batch of changes."""
+        await self._progress.wait()
+
+    def shows(self, write: Written) -> bool:
+        """Whether the cache has caught up with a write."""
+        if self.stopped or not self.synced or self._revision >= write.revision > 0:
+            return True
+        if write.revision and not (self._fields or self._namespace):
+            return False
+        if (held := self.cache.documents.get(write.key)) is None:
+            return True
+        return held.revision >= write.revision if write.revision else uid_of(held.decode()) != write.deleted_uid
+
+    async def _follow(self) -> None:
+        """List, then watch from there for as long as that can be done."""
+        label = f"listing {self._resource}"
+        with self._clock.busy(label):
+            listing = await self._client.listing(self._resource, self._namespace, fields=self._fields)
+            await self._replace(listing.documents)
+            self._advance(int(listing.metadata["resourceVersion"]))
+        while True:
+            watch = await self._client.watch(self._resource, self._namespace, fields=self._fields, since=self._revision)
+            with closing(watch):
+                while events := await watch.next():
+                    self._apply(events)
+
+    async def _replace(self, documents: Sequence[Document]) -> None:
+        for key in self.cache.documents.keys() - {document.key for document in documents}:
+            self._store(key, None)
+        for count, document in enumerate(documents, 1):
+            held = self.cache.documents.get(document.key)
+            if held is None or held.revision != document.revision:
+                self._store(document.key, document)
+            if count % _OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        for kind, document in events:
+            if kind == "ERROR":
+                raise ApiError.from_status(document.decode())
+            if kind != "BOOKMARK":
+                self._store(document.key, None if kind == "DELETED" else document)
+        self._advance(events[-1].document.revision)
+
+    def _store(self, key: Key, document: Document | None) -> None:
+        try:
+            self.cache.store(key, document)
+        except Exception:
+            # One object that an observer cannot read must not stop the cache for all others.
+            log.exception("an observer of %s failed on %s", self._resource, key)
+
+    def _advance(self, revision: int) -> None:
+        self._revision, self.synced = revision, True
+        progress, self._progress = self._progress, asyncio.Event()
+        progress.set()
+
+
+class Informers:
+    """Shares one informer among all who ask for the same objects."""
+
+    def __init__(self, client: Client, clock: Clock, tasks: Tasks) -> None:
+        self._client, self._clock, self._tasks = client, clock, tasks
+        self._running: dict[ResourceId, dict[tuple[str, str], tuple[Informer, asyncio.Task[None]]]] = {}
+
+    def __getitem__(self, resource: ResourceId) -> Cache:
+        return self.informer(resource).cache
+
+    def informer(self, resource: ResourceId, namespace: str = "", fields: str = "") -> Informer:
+        """Starts it, if this is the first use. Its cache is empty until it has synced."""
+        running = self._running.setdefault(resource, {})
+        if (namespace, fields) not in running:
+            informer = Informer(self._client, self._clock, resource, namespace, fields)
+            running[namespace, fields] = informer, self._tasks.spawn(informer.run(), f"informer of {resource}")
+        return running[namespace, fields][0]
+
+    def stop(self, resource: ResourceId) -> None:
+        """For a resource that is no longer served."""
+        for _, task in self._running.pop(resource, {}).values():
+            task.cancel()
+
+    async def synced(self) -> None:
+        """Wait until each informer that has been asked for so far holds its first list."""
+        for informer in [informer for running in self._running.values() for informer, _ in running.values()]:
+            while not (informer.synced or informer.stopped):
+                await informer.progress()
+
+    async def caught_up(self, writes: Sequence[Written]) -> None:
+        for write in writes:
+            for informer, _ in list(self._running.get(write.resource, {}).values()):
+                while not informer.shows(write):
+                    await informer.progress()
