@@ -24,6 +24,8 @@ class Schema:
     default: Any = None
     preserves_unknown: bool = False
     """Whether fields that `properties` does not name are kept."""
+    published: dict[str, Any] | None = None
+    """On the root of a custom resource, the openAPIV3Schema that OpenAPI shows."""
 
     # How server-side apply merges it.
     atomic: bool = False

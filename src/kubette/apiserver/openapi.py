@@ -1,0 +1,113 @@
+"""Serves /openapi/v2, /openapi/v3 and /openapi/v3/<group and version> from the catalog."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Sequence
+
+import msgspec
+from aiohttp import web
+
+from kubette import __version__
+from kubette.api.status import MethodNotAllowed, NotFound
+from kubette.registry.catalog import Catalog
+from kubette.registry.resource import Action, Resource, Scale, Subresource
+from kubette.registry.scale import SCALE
+from kubette.schema import openapi
+from kubette.schema.openapi.descriptions import source_version
+
+_JSON = "application/json"
+_GNOSTIC = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
+_OPEN_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+
+class OpenApi:
+    def __init__(self, catalog: Catalog, server_version: str) -> None:
+        self._catalog, self._server_version = catalog, server_version
+        self._generation = -1
+        self._served: dict[str, list[openapi.Served]] = {}
+        self._hashes: dict[str, str] = {}
+        self._documents: dict[str, asyncio.Future[bytes]] = {}
+        """By ETag, so that a change to one group leaves the documents of the others in place."""
+
+    async def respond(self, request: web.BaseRequest) -> web.Response:
+        """Answer a request for a path under /openapi, or raise ApiError."""
+        if request.method not in ("GET", "HEAD"):
+            raise MethodNotAllowed.route()
+        self._follow_catalog()
+        path = request.path.rstrip("/")
+        if path == "/openapi/v2":
+            return await self._v2(request)
+        if path == "/openapi/v3":
+            paths = {root: {"serverRelativeURL": self._address(root)} for root in sorted(self._served)}
+            return web.Response(body=msgspec.json.encode({"paths": paths}), content_type=_JSON)
+        return await self._v3(request, path.removeprefix("/openapi/v3/"))
+
+    async def _v2(self, request: web.BaseRequest) -> web.Response:
+        served = [each for group in self._served.values() for each in group]
+        is_gnostic = "com.github.proto-openapi.spec.v2" in request.headers.get("Accept", "")
+        encode = openapi.v2_protobuf if is_gnostic else msgspec.json.encode
+        return await self._send(
+            request,
+            self._v2_tag(is_gnostic),
+            _GNOSTIC if is_gnostic else _JSON,
+            lambda: encode(openapi.v2_document(served, self._server_version)),
+        )
+
+    async def _v3(self, request: web.BaseRequest, root: str) -> web.Response:
+        if root not in self._served:
+            raise NotFound.route()
+        served, tag = self._served[root], self._hashes[root]
+        if request.query.get("hash", tag) != tag:
+            return web.Response(status=302, headers={"Location": self._address(root)})
+        response = await self._send(
+            request, tag, _JSON, lambda: msgspec.json.encode(openapi.v3_document(served, self._server_version))
+        )
+        if "hash" in request.query:
+            response.headers["Cache-Control"] = "public, immutable, max-age=31536000"
+        return response
+
+    async def _send(
+        self, request: web.BaseRequest, tag: str, content_type: str, build: Callable[[], bytes]
+    ) -> web.Response:
+        headers = {"ETag": f'"{tag}"', "Vary": "Accept", "Cache-Control": "no-cache, private"}
+        if any(known.value == tag for known in request.if_none_match or ()):
+            return web.Response(status=304, headers=headers)
+        if tag not in self._documents:
+            # Building takes long enough to hold up other clients.
+            self._documents[tag] = asyncio.get_running_loop().run_in_executor(None, build)
+        body = await asyncio.shield(self._documents[tag])
+        return web.Response(body=body, content_type=content_type, headers=headers)
+
+    def _follow_catalog(self) -> None:
+        if self._generation == self._catalog.generation:
+            return
+        self._generation, self._served = self._catalog.generation, {}
+        for served in map(_describe, self._catalog):
+            self._served.setdefault(served.root, []).append(served)
+        self._hashes = {root: self._hash(served) for root, served in self._served.items()}
+        current = {*self._hashes.values(), self._v2_tag(True), self._v2_tag(False)}
+        self._documents = {tag: document for tag, document in self._documents.items() if tag in current}
+
+    def _address(self, root: str) -> str:
+        return f"/openapi/v3/{root}?hash={self._hashes[root]}"
+
+    def _v2_tag(self, is_gnostic: bool) -> str:
+        return self._hash([is_gnostic, self._hashes])
+
+    def _hash(self, content: Sequence[object]) -> str:
+        """Of all that a document is made from, so that the index needs none of them built."""
+        inputs = (__version__, self._server_version, source_version(), content)
+        return hashlib.sha256(msgspec.json.encode(inputs)).hexdigest().upper()
+
+
+def _describe(resource: Resource) -> openapi.Served:
+    subresources = tuple(_describe_subresource(resource, each) for each in resource.subresources if each.name)
+    custom = (resource.custom_schema.published or _OPEN_OBJECT) if resource.custom_schema else None
+    return openapi.Served(*resource.id, resource.kind, resource.namespaced, resource.verbs, subresources, custom)
+
+
+def _describe_subresource(resource: Resource, subresource: Subresource) -> openapi.ServedSubresource:
+    form = SCALE if isinstance(subresource, Scale) else resource.form
+    if isinstance(subresource, Action):
+        form = subresource.form
+    return openapi.ServedSubresource(subresource.name, subresource.verbs, form.group, form.version, form.kind)
