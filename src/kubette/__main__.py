@@ -1,0 +1,5 @@
+import sys
+
+from kubette.cli import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""Runs the admission plugins, in upstream's order."""
+
+from collections.abc import Sequence
+
+from kubette.admission.namespace_lifecycle import NamespaceLifecycle
+from kubette.admission.plugin import Plugin
+from kubette.registry.resource import Write
+
+PLUGINS: tuple[type[Plugin], ...] = (NamespaceLifecycle,)
+
+
+class Chain:
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self._mutating = [plugin for plugin in plugins if type(plugin).mutate is not Plugin.mutate]
+        self._validating = [plugin for plugin in plugins if type(plugin).validate is not Plugin.validate]
+
+    async def mutate(self, write: Write) -> None:
+        for plugin in self._mutating:
+            if plugin.resources is None or write.resource.id in plugin.resources:
+                await plugin.mutate(write)
+
+    async def validate(self, write: Write) -> None:
+        for plugin in self._validating:
+            if plugin.resources is None or write.resource.id in plugin.resources:
+                await plugin.validate(write)

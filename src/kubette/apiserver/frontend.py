@@ -1,0 +1,75 @@
+"""Takes one HTTP request from its caller's identity to its response."""
+
+import asyncio
+import logging
+
+from aiohttp import web
+
+from kubette.api.replies import Handler
+from kubette.api.request import Request, User
+from kubette.api.status import ApiError, InternalError, MethodNotAllowed, NotFound
+from kubette.apiserver.negotiation import negotiate
+from kubette.apiserver.requests import parse_request, read_body
+from kubette.apiserver.responses import add_warnings, error_response, respond
+from kubette.apiserver.routes import Routes
+from kubette.apiserver.views import View
+from kubette.auth.access import Access
+from kubette.auth.authentication import Authenticator
+from kubette.auth.authorization import Authorizer
+from kubette.base.clock import Clock
+from kubette.registry.catalog import Catalog
+
+log = logging.getLogger(__name__)
+
+
+class Frontend:
+    def __init__(
+        self,
+        pipeline: Handler,
+        catalog: Catalog,
+        routes: Routes,
+        authenticator: Authenticator,
+        authorizer: Authorizer,
+        clock: Clock,
+    ) -> None:
+        self._pipeline, self._catalog, self._routes = pipeline, catalog, routes
+        self._authenticator, self._authorizer, self._clock = authenticator, authorizer, clock
+
+    async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
+        request = None
+        try:
+            certificate = http.get_extra_info("peercert")
+            user = await self._authenticator.authenticate(certificate, http.headers.get("Authorization", ""))
+            if request := parse_request(http):
+                request.user = user
+            response = await (self._resource(http, request) if request else self._page(http, user))
+        except ApiError as error:
+            response = error_response(error)
+        except Exception as error:
+            log.exception("%s %s failed", http.method, http.path)
+            response = error_response(InternalError.of(repr(error)))
+        if request and request.warnings and not response.prepared:
+            add_warnings(response, request.warnings)
+        return response
+
+    async def _page(self, http: web.BaseRequest, user: User) -> web.StreamResponse:
+        await self._authorizer.require_access(Access(user, http.method.lower(), path=http.path))
+        if not (page := self._routes.find(http.path)):
+            raise NotFound.route()
+        if http.method not in ("GET", "HEAD"):
+            raise MethodNotAllowed.route()
+        return await page(http)
+
+    async def _resource(self, http: web.BaseRequest, request: Request) -> web.StreamResponse:
+        # The pipeline asks again. Asking first keeps a refused caller's body unread, and what exists unknown to them.
+        await self._authorizer.require(request)
+        resource = self._catalog[request.resource]
+        wanted = negotiate(http.headers.get("Accept", ""))
+        view = View(wanted, request, resource, self._clock)
+        if request.verb in ("get", "list", "watch"):
+            reply = await self._pipeline(request)
+        else:
+            await read_body(http, request, custom=resource.custom_schema is not None)
+            # A write runs to its end even if the client leaves, so that nothing stays half allocated.
+            reply = await asyncio.shield(self._pipeline(request))
+        return await respond(http, request, reply, wanted, view)

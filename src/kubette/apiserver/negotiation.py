@@ -1,0 +1,34 @@
+"""Picks the form of an answer from the Accept header."""
+
+import functools
+from typing import NamedTuple
+
+from kubette.api.status import NotAcceptable
+
+_VIEWS = ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
+_JSON = ("application/json", "application/*", "*/*")
+
+
+class Format(NamedTuple):
+    yaml: bool = False
+    view: str = ""
+    """Table, PartialObjectMetadata or PartialObjectMetadataList, in place of the object."""
+    view_version: str = ""
+
+
+@functools.lru_cache(maxsize=64)
+def negotiate(accept: str) -> Format:
+    """Protobuf is never sent: clients that ask only for it go by the Content-Type, and read JSON as well."""
+    wants_protobuf = False
+    for clause in accept.split(",") if accept else ["*/*"]:
+        media_type, *rest = (part.strip() for part in clause.split(";"))
+        parameters = dict(part.partition("=")[::2] for part in rest)
+        view, version = parameters.get("as", ""), parameters.get("v", "")
+        if view and not (view in _VIEWS and parameters.get("g") == "meta.k8s.io" and version in ("v1", "v1beta1")):
+            continue
+        if media_type in (*_JSON, "application/yaml"):
+            return Format(media_type == "application/yaml", view, f"meta.k8s.io/{version}" if view else "")
+        wants_protobuf |= media_type == "application/vnd.kubernetes.protobuf" and not view
+    if wants_protobuf:
+        return Format()
+    raise NotAcceptable("only the following media types are accepted: application/json, application/yaml")

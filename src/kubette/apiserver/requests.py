@@ -1,0 +1,99 @@
+"""From HTTP to `Request`."""
+
+import re
+
+from aiohttp import web
+
+from kubette.api.ids import ResourceId
+from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Options, Request
+from kubette.api.selectors import parse_field_selector
+from kubette.api.status import BadRequest, MethodNotAllowed, RequestEntityTooLarge, UnsupportedMediaType
+from kubette.schema.bodies import parse_json, parse_yaml
+from kubette.schema.decode import DecodeError
+
+MOST_BODY_BYTES = 3 * 2**20
+
+_VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_PROTOBUF = "application/vnd.kubernetes.protobuf"
+_OBJECT_TYPES = ("application/json", "application/yaml", _PROTOBUF)
+_PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
+
+
+def parse_request(http: web.BaseRequest) -> Request | None:
+    """All but the body and the user. None if the path is not that of a resource."""
+    match http.path.strip("/").split("/"):
+        case ["api", version, first, *rest]:
+            group = ""
+        case ["apis", group, version, first, *rest]:
+            pass
+        case _:
+            return None
+    if not (verb := _VERBS.get(http.method)):
+        raise MethodNotAllowed.route()
+    steps = [first, *rest]
+    if first == "watch" and rest and verb == "get":
+        verb, steps = "watch", rest
+    namespace = ""
+    if steps[0] == "namespaces" and len(steps) > 2 and steps[2] not in ("status", "finalize"):
+        namespace, steps = steps[1], steps[2:]
+    plural, name, *below = [*steps, ""] if len(steps) == 1 else steps
+    options = Options(http.query.items())
+    request = Request(verb, ResourceId(group, version, plural), namespace, name, "/".join(below), options)
+    request.agent = http.headers.get("User-Agent", "")
+    if not name and verb in ("get", "delete"):
+        request.verb = "deletecollection" if verb == "delete" else "watch" if options.flag("watch") else "list"
+    if request.verb in ("list", "watch"):
+        _relate_name_and_selector(request)
+    return request
+
+
+def _relate_name_and_selector(request: Request) -> None:
+    """A list or watch of one name is authorized for that name, whether the path or the selector gives it."""
+    selector = request.options.text("fieldSelector")
+    if request.name:
+        escaped = re.sub(r"([\\,=])", r"\\\1", request.name)
+        request.options = Options([("fieldSelector", f"metadata.name={escaped},{selector}"), *request.options.pairs()])
+    elif "metadata.name" in selector:
+        try:
+            request.name = parse_field_selector(selector).pinned().get("metadata.name", "")
+        except ValueError as error:
+            raise BadRequest(str(error)) from None
+
+
+async def read_body(http: web.BaseRequest, request: Request, *, custom: bool) -> None:
+    """Parse the body into the request. A `custom` resource has neither protobuf nor strategic patches."""
+    body = await _read_within_limit(http)
+    if not body and request.verb in ("delete", "deletecollection"):
+        return
+    media_type = http.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if request.verb == "patch":
+        request.patch_type, supported = media_type, _PATCH_TYPES[: -1 if custom else None]
+    else:
+        media_type = media_type or "application/json"
+        supported = _OBJECT_TYPES[: -1 if custom and request.verb in ("create", "update") else None]
+    if media_type not in supported:
+        raise UnsupportedMediaType(
+            f"the body of the request was in an unknown format - accepted media types include: {', '.join(supported)}"
+        )
+    duplicates = None if request.options.text("fieldValidation") == "Ignore" else request.duplicate_fields
+    try:
+        if media_type == _PROTOBUF:
+            from kubette.schema.protobuf import parse_protobuf
+
+            request.body = parse_protobuf(body)
+        else:
+            request.body = (parse_yaml if media_type.endswith("yaml") else parse_json)(body, duplicates)
+    except DecodeError as error:
+        raise BadRequest(f"the request's body cannot be read: {error}") from None
+
+
+async def _read_within_limit(http: web.BaseRequest) -> bytes:
+    if http.headers.get("Expect", "").lower() == "100-continue":
+        await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        http.writer.output_size = 0
+    body = bytearray()
+    while chunk := await http.content.readany():
+        body += chunk
+        if len(body) > MOST_BODY_BYTES:
+            raise RequestEntityTooLarge(f"Request entity too large: limit is {MOST_BODY_BYTES}")
+    return bytes(body)

@@ -1,0 +1,95 @@
+"""The command line."""
+
+import argparse
+import os
+from collections.abc import Callable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+
+from kubette import __version__
+from kubette.cli.down import down
+from kubette.cli.image import load_image
+from kubette.cli.up import up
+from kubette.cluster.settings import Settings
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kubette", description="Kubernetes in Python.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"kubette {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        among: "argparse._SubParsersAction[argparse.ArgumentParser]",
+        name: str,
+        run: Callable[[argparse.Namespace], None],
+        purpose: str,
+    ) -> argparse.ArgumentParser:
+        added = among.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.", allow_abbrev=False)
+        added.set_defaults(run=run)
+        added.add_argument(
+            "--data-dir",
+            type=_path,
+            default=_default_data_dir(),
+            metavar="DIR",
+            help="where the cluster keeps its state (default: %(default)s)",
+        )
+        added.add_argument("-v", "--verbose", action="count", default=0, help="log more; twice for everything")
+        return added
+
+    _add_up_flags(command(commands, "up", up, "run a cluster"))
+    command(commands, "down", down, "stop a running cluster, and keep its state")
+    images = commands.add_parser("image", help="manage container images").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    load = command(images, "load", load_image, "load images from an archive that docker save or an OCI tool wrote")
+    load.add_argument("file", type=_path, metavar="FILE")
+    return parser
+
+
+def _add_up_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument
+    flag("--kubeconfig", type=_path, metavar="FILE", help="where to write it (default: in the data directory)")
+    flag("--port", type=_number(65535), default=6443, metavar="N", help="on loopback; 0 picks one (default: 6443)")
+    flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many nodes to run (default: 1)")
+    flag(
+        "--runtime",
+        choices=("auto", "oci", "simulated"),
+        default="auto",
+        help="real containers, simulated ones, or real ones where the machine can (default: auto)",
+    )
+    flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
+    flag("--api-only", action="store_true", help="run no controllers, scheduler or nodes")
+    for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
+        purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"
+        flag(f"--{name}-cidr", type=_networks, default=default, metavar="CIDR", help=purpose)
+    flag("--detach", action="store_true", help="return once the cluster is ready; `kubette down` stops it")
+    flag("--detached", action="store_true", help=argparse.SUPPRESS)
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "kubette")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _number(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) > most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {most}")
+        return int(text)
+
+    return parse
+
+
+def _networks(text: str) -> tuple[IPv4Network | IPv6Network, ...]:
+    try:
+        networks = tuple(ip_network(part.strip()) for part in text.split(","))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{error}: write a range such as 10.96.0.0/16") from None
+    if len({network.version for network in networks}) < len(networks):
+        raise argparse.ArgumentTypeError("give at most one range of each IP family")
+    if small := [network for network in networks if network.num_addresses < 4]:
+        raise argparse.ArgumentTypeError(f"{small[0]} is too small: a range needs at least 4 addresses")
+    return networks

@@ -1,0 +1,39 @@
+"""Running in the background: the launcher shows the cluster's output until that says it is ready."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+_READY = b"\0"
+
+
+def launch_detached(words: list[str]) -> None:
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "kubette", *words],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    assert child.stdout
+    said = b""
+    try:
+        while _READY not in said and (chunk := os.read(child.stdout.fileno(), 4096)):
+            said += chunk
+    except KeyboardInterrupt:
+        child.terminate()
+        child.wait()
+        raise
+    if _READY not in said:
+        sys.stderr.buffer.write(said)
+        sys.exit(child.wait() or 1)
+    sys.stdout.buffer.write(said.partition(_READY)[0])
+
+
+def leave_launcher(log: Path) -> None:
+    """Tell the launcher that the cluster is ready, and write to the log from now on."""
+    os.write(sys.stdout.fileno(), _READY)
+    with log.open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())

@@ -1,0 +1,25 @@
+"""`kubette down`."""
+
+import argparse
+import os
+import signal
+import time
+
+from kubette.base.errors import UserError
+from kubette.cluster.data_dir import DataDir
+
+_PATIENCE_SECONDS = 120
+
+
+def down(options: argparse.Namespace) -> None:
+    data_dir = DataDir(options.data_dir)
+    if (pid := data_dir.claimant()) is None:
+        print(f"No cluster is running in {data_dir.path}")
+        return
+    os.kill(pid, signal.SIGTERM)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while data_dir.is_claimed():
+        if time.monotonic() > deadline:
+            raise UserError(f"process {pid} has not stopped after {_PATIENCE_SECONDS} s: see {data_dir.log}")
+        time.sleep(0.01)
+    print(f"Stopped. The cluster's state is kept in {data_dir.path}")

@@ -1,0 +1,72 @@
+"""`kubette up`."""
+
+import argparse
+import asyncio
+import gc
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+
+from kubette.base.clock import RealClock
+from kubette.base.errors import UserError
+from kubette.cli.detach import launch_detached, leave_launcher
+from kubette.cluster.data_dir import DataDir
+from kubette.cluster.settings import Settings
+
+
+def up(options: argparse.Namespace) -> None:
+    data_dir = DataDir(options.data_dir)
+    settings = Settings(
+        data_dir=data_dir.path,
+        kubeconfig=options.kubeconfig or data_dir.kubeconfig,
+        port=options.port,
+        nodes=options.nodes,
+        runtime=options.runtime,
+        image_archives=tuple(options.image_archive),
+        api_only=options.api_only,
+        service_cidrs=options.service_cidr,
+        pod_cidrs=options.pod_cidr,
+    )
+    for services in settings.service_cidrs:
+        for pods in settings.pod_cidrs:
+            if services.overlaps(pods):
+                raise UserError(f"--service-cidr {services} overlaps --pod-cidr {pods}: choose separate ranges")
+    if options.detach and not options.detached:
+        launch_detached([*options.words, "--detached"])
+        return
+
+    def announce(url: str) -> None:
+        stop = f"kubette down --data-dir {shlex.quote(str(data_dir.path))}" if options.detached else "Ctrl-C"
+        print(f"kubette is ready at {url}. To use it:\n")
+        print(f"    export KUBECONFIG={shlex.quote(str(settings.kubeconfig))}\n    kubectl get namespaces\n")
+        print(f"To stop it: {stop}", flush=True)
+        if options.detached:
+            leave_launcher(data_dir.log)
+
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(_serve(settings, announce))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: loop.call_soon_threadsafe(stopping.set))
+    # Start-up makes only objects that stay, so collecting garbage among them, now or later, is wasted time.
+    gc.disable()
+    from kubette.cluster.running import running_cluster
+
+    async with running_cluster(settings, RealClock()) as cluster:
+        announce(cluster.url)
+        gc.freeze()
+        gc.enable()
+        await stopping.wait()

@@ -1,0 +1,59 @@
+"""The API without its listener: the kinds, admission and authorization around a store."""
+
+import random
+from collections.abc import Awaitable
+from contextlib import suppress
+
+from kubette.admission.chain import PLUGINS, Chain
+from kubette.api.ids import NAMESPACES
+from kubette.api.replies import Reply
+from kubette.api.request import Request, User
+from kubette.api.status import AlreadyExists
+from kubette.auth.authentication import AUTHENTICATED, Authenticator
+from kubette.auth.authorization import MASTERS, Authorizer
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.client.client import Client, in_process
+from kubette.cluster.keys import Keys
+from kubette.cluster.settings import Settings
+from kubette.control.informers import Informers
+from kubette.control.reconciler import Context
+from kubette.kinds.builtin import builtin_resources
+from kubette.kinds.dependencies import Dependencies
+from kubette.registry.catalog import Catalog
+from kubette.registry.pipeline import Pipeline
+from kubette.registry.storage import Storage
+from kubette.store.contract import Store
+
+_SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+
+
+class ControlPlane:
+    def __init__(self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks) -> None:
+        self.settings, self.keys, self.clock = settings, keys, clock
+        self.catalog = Catalog()
+        self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
+        self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
+        self.authenticator = Authenticator()
+        self.authorizer = Authorizer()
+        admission = Chain([plugin(self._own) for plugin in PLUGINS])
+        self._pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
+        self.catalog.add(builtin_resources(Dependencies(self.storage, self.catalog, self._own, settings.service_cidrs)))
+
+    def handle(self, request: Request) -> Awaitable[Reply]:
+        return self._pipeline.handle(request)
+
+    def client(self, user: User, agent: str) -> Client:
+        return in_process(self.handle, user._replace(groups=(*user.groups, AUTHENTICATED)), agent)
+
+    def context(self, user: User, agent: str, tasks: Tasks) -> Context:
+        """What a component needs to run under its own identity."""
+        client = self.client(user, agent)
+        return Context(client, Informers(client, self.clock, tasks), self.clock, tasks, self.settings.gates)
+
+    async def start(self) -> None:
+        """Returns once requests can be served."""
+        for name in _SYSTEM_NAMESPACES:
+            with suppress(AlreadyExists):
+                await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+        await self._own.informers.synced()

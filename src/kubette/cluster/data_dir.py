@@ -1,0 +1,84 @@
+"""The directory that holds a cluster's state, and that one process at a time may use."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from kubette.base.errors import UserError
+from kubette.base.files import write_atomically
+
+FORMAT_VERSION = 1
+
+
+class DataDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "state.db"
+        self.kubeconfig = path / "kubeconfig"
+        self.images = path / "images"
+        self.log = path / "kubette.log"
+        self._lock, self._pid = path / "lock", path / "pid"
+
+    def prepare(self) -> None:
+        """Create it, or check that this kubette can read what is there."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        marker = self.path / "format"
+        if not marker.exists():
+            write_atomically(marker, b"%d\n" % FORMAT_VERSION)
+        elif (found := marker.read_text(errors="replace").strip()) != str(FORMAT_VERSION):
+            raise UserError(
+                f"{self.path} has format {found[:20]!r}, and this kubette reads format {FORMAT_VERSION}. "
+                "Upgrade kubette, or choose another --data-dir"
+            )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be its only user. The system ends the claim if the process dies."""
+        self.prepare()
+        with self._lock.open("ab") as lock:
+            if not _try_lock(lock):
+                raise UserError(
+                    f"another kubette is using {self.path}. "
+                    f"Stop it with `kubette down --data-dir {self.path}`, or choose another --data-dir"
+                )
+            write_atomically(self._pid, b"%d\n" % os.getpid(), durable=False)
+            try:
+                yield
+            finally:
+                self._pid.unlink(missing_ok=True)
+
+    def is_claimed(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with self._lock.open("ab") as lock:
+            return not _try_lock(lock)
+
+    def claimant(self) -> int | None:
+        """The id of the process that uses it, if one does."""
+        return int(self._pid.read_text()) if self._pid.exists() and self.is_claimed() else None
+
+    def secret(self, name: str, make: Callable[[], bytes]) -> bytes:
+        """Key material, which is made on first use and then kept."""
+        path = self.path / "pki" / name
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            write_atomically(path, make())
+        return path.read_bytes()
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

@@ -1,0 +1,31 @@
+"""A cluster's long-lived keys."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from kubette.base.errors import UserError
+from kubette.base.pki import Authority
+from kubette.cluster.data_dir import DataDir
+
+_T = TypeVar("_T")
+
+
+class Keys(NamedTuple):
+    authority: Authority
+
+
+def load_keys(data_dir: DataDir | None) -> Keys:
+    """Those that the data directory holds, and new ones for the rest."""
+
+    def load(name: str, make: Callable[[], bytes], read: Callable[[bytes], _T]) -> _T:
+        if data_dir is None:
+            return read(make())
+        try:
+            return read(data_dir.secret(name, make))
+        except ValueError:
+            raise UserError(
+                f"{data_dir.path / 'pki' / name} is damaged. Restore it, or remove it to get a new key, "
+                "which ends the credentials that the old one signed"
+            ) from None
+
+    return Keys(load("ca.pem", lambda: Authority.create("kubette-ca").to_pem(), Authority.from_pem))

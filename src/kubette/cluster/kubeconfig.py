@@ -1,0 +1,56 @@
+"""Writes kubette's context into a kubeconfig, keeping whatever else the file holds."""
+
+import base64
+from pathlib import Path
+
+from kubette.api.objects import Object
+from kubette.base.errors import UserError
+from kubette.base.files import write_atomically
+from kubette.base.pki import Credential
+from kubette.schema.bodies import dump_yaml, parse_yaml_documents
+from kubette.schema.decode import DecodeError
+
+CONTEXT = "kubette"
+_LISTS = ("clusters", "users", "contexts")
+
+
+def write_kubeconfig(path: Path, server: str, authority: bytes, credential: Credential) -> None:
+    ours = {
+        "cluster": {"server": server, "certificate-authority-data": _encoded(authority)},
+        "user": {
+            "client-certificate-data": _encoded(credential.certificate),
+            "client-key-data": _encoded(credential.key),
+        },
+        "context": {"cluster": CONTEXT, "user": CONTEXT},
+    }
+    config = {"apiVersion": "v1", "kind": "Config", **read_kubeconfig(path), "current-context": CONTEXT}
+    for name, entry in ours.items():
+        others = [other for other in config.get(f"{name}s") or () if other.get("name") != CONTEXT]
+        config[f"{name}s"] = [{"name": CONTEXT, name: entry}, *others]
+    # Through a link, so that the link survives.
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomically(target, dump_yaml(config))
+
+
+def read_kubeconfig(path: Path) -> Object:
+    """Empty if there is no such file. Refuses a file that writing to would damage."""
+    advice = "It was left as it is: mend it, or choose another --kubeconfig"
+    try:
+        documents = parse_yaml_documents(path.read_bytes()) if path.exists() else []
+    except DecodeError as error:
+        raise UserError(f"cannot read the kubeconfig {path}: {error}. {advice}") from None
+    if len(documents) > 1 or not all(map(_is_kubeconfig, documents)):
+        raise UserError(f"{path} is not a kubeconfig. {advice}")
+    return documents[0] if documents else {}
+
+
+def _is_kubeconfig(document: object) -> bool:
+    if not isinstance(document, dict) or document.get("kind", "Config") != "Config":
+        return False
+    lists = [document.get(name) or [] for name in _LISTS]
+    return all(isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries) for entries in lists)
+
+
+def _encoded(pem: bytes) -> str:
+    return base64.b64encode(pem).decode()

@@ -1,0 +1,55 @@
+"""A whole cluster, from start to stop."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from kubette.api.request import User
+from kubette.auth.authorization import MASTERS
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.client.client import Client
+from kubette.cluster.components import start_controllers
+from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.data_dir import DataDir
+from kubette.cluster.keys import load_keys
+from kubette.cluster.kubeconfig import write_kubeconfig
+from kubette.cluster.serving import LOOPBACK, bind, serving
+from kubette.cluster.settings import Settings
+from kubette.store.contract import Store
+from kubette.store.memory import MemoryStore
+from kubette.store.sqlite import SqliteStore
+
+ADMIN = User("kubette-admin", (MASTERS,))
+
+
+class RunningCluster(NamedTuple):
+    url: str
+    client: Client
+    """In-process, as the administrator."""
+    plane: ControlPlane
+
+
+@asynccontextmanager
+async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[RunningCluster]:
+    """Parts stop in the reverse of the order that they start in."""
+    async with AsyncExitStack() as stack:
+        data_dir = settings.data_dir and DataDir(settings.data_dir)
+        if data_dir:
+            stack.enter_context(data_dir.claimed())
+        bound = stack.enter_context(bind(settings.port))
+        url = f"https://{LOOPBACK}:{bound.getsockname()[1]}"
+        keys = load_keys(data_dir)
+        store: Store = SqliteStore(data_dir.database) if data_dir else MemoryStore()
+        stack.push_async_callback(store.close)
+
+        plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()))
+        await plane.start()
+        await stack.enter_async_context(serving(plane, bound))
+        if not settings.api_only:
+            start_controllers(plane, await stack.enter_async_context(Tasks()))
+
+        if settings.kubeconfig:
+            credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)
+            write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, credential)
+        yield RunningCluster(url, plane.client(ADMIN, "kubette"), plane)

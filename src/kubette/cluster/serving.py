@@ -1,0 +1,34 @@
+"""Puts a control plane on the network."""
+
+import socket
+from contextlib import AbstractAsyncContextManager
+
+from kubette.apiserver.discovery import add_discovery
+from kubette.apiserver.frontend import Frontend
+from kubette.apiserver.health import add_health
+from kubette.apiserver.listener import listening, tls_context
+from kubette.apiserver.routes import Routes
+from kubette.base.errors import UserError
+from kubette.cluster.control_plane import ControlPlane
+
+LOOPBACK = "127.0.0.1"
+_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
+
+
+def bind(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        why = (error.strerror or str(error)).partition(" (while")[0]
+        raise UserError(f"cannot listen on {LOOPBACK}:{port}: {why}. Choose another --port, or 0 for any") from None
+
+
+def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextManager[None]:
+    routes = Routes()
+    add_health(routes)
+    add_discovery(routes, plane.catalog)
+    frontend = Frontend(plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock)
+    authority = plane.keys.authority
+    service_addresses = [str(cidr[1]) for cidr in plane.settings.service_cidrs]
+    credential = authority.issue_server("kube-apiserver", [LOOPBACK, "localhost", *_SERVICE_NAMES, *service_addresses])
+    return listening(frontend, bound, tls_context(credential, authority.certificate))

@@ -1,0 +1,24 @@
+"""Everything that can be chosen about a cluster."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    data_dir: Path | None = None
+    """Without one, everything is in memory."""
+    kubeconfig: Path | None = None
+    port: int = 0
+    nodes: int = 1
+    runtime: Literal["auto", "oci", "simulated"] = "simulated"
+    image_archives: tuple[Path, ...] = ()
+    api_only: bool = False
+    service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
+    pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
+    gates: frozenset[str] = frozenset()
+    """The feature gates that are on."""
+    seed: int | None = None
+    """Makes generated names and UIDs repeat."""

@@ -1,0 +1,14 @@
+"""Every resource that is served from the start."""
+
+from kubette.kinds import coordination
+from kubette.kinds.core import config_map, namespace
+from kubette.kinds.dependencies import Dependencies
+from kubette.registry.resource import Resource
+
+
+def builtin_resources(dependencies: Dependencies) -> list[Resource]:
+    return [
+        config_map.RESOURCE,
+        coordination.LEASE,
+        namespace.RESOURCE,
+    ]
