@@ -3,16 +3,23 @@
 import ast
 import functools
 import re
-from importlib import metadata
 from pathlib import Path
 
 
 @functools.cache
-def source_version() -> str | None:
+def _source() -> tuple[str, Path] | None:
+    """The version of the models, and their directory."""
+    from importlib import metadata
+
     try:
-        return metadata.version("lightkube-models")
+        found = metadata.distribution("lightkube-models")
     except metadata.PackageNotFoundError:
         return None
+    return found.version, Path(str(found.locate_file("lightkube/models")))
+
+
+def source_version() -> str:
+    return source[0] if (source := _source()) else ""
 
 
 def describe(type_name: str, field: str = "") -> str:
@@ -24,10 +31,7 @@ def describe(type_name: str, field: str = "") -> str:
 @functools.cache
 def _module(name: str) -> dict[tuple[str, str], str]:
     """Reads the source: an import would build hundreds of dataclasses, and load an HTTP client."""
-    if source_version() is None:
-        return {}
-    path = Path(str(metadata.distribution("lightkube-models").locate_file(f"lightkube/models/{name}.py")))
-    if not path.is_file():
+    if not (source := _source()) or not (path := source[1] / f"{name}.py").is_file():
         return {}
     descriptions = {}
     for node in ast.parse(path.read_bytes()).body:
