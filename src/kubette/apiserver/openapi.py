@@ -8,21 +8,31 @@ import msgspec
 from aiohttp import web
 
 from kubette import __version__
-from kubette.api.status import MethodNotAllowed, NotFound
+from kubette.api.status import NotFound
+from kubette.apiserver.health import KUBERNETES_VERSION
+from kubette.apiserver.routes import Routes, json_response
 from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Action, Resource, Scale, Subresource
 from kubette.registry.scale import SCALE
 from kubette.schema import openapi
 from kubette.schema.openapi.descriptions import source_version
 
+_VERSION = f"v{KUBERNETES_VERSION}"
 _JSON = "application/json"
 _GNOSTIC = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 _OPEN_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
-class OpenApi:
-    def __init__(self, catalog: Catalog, server_version: str) -> None:
-        self._catalog, self._server_version = catalog, server_version
+def add_openapi(routes: Routes, catalog: Catalog) -> None:
+    page = _OpenApi(catalog).respond
+    routes.add("/openapi/v2", page)
+    routes.add("/openapi/v3", page)
+    routes.add_below("/openapi/v3", page)
+
+
+class _OpenApi:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._generation = -1
         self._served: dict[str, list[openapi.Served]] = {}
         self._hashes: dict[str, str] = {}
@@ -30,16 +40,13 @@ class OpenApi:
         """By ETag, so that a change to one group leaves the documents of the others in place."""
 
     async def respond(self, request: web.BaseRequest) -> web.Response:
-        """Answer a request for a path under /openapi, or raise ApiError."""
-        if request.method not in ("GET", "HEAD"):
-            raise MethodNotAllowed.route()
         self._follow_catalog()
         path = request.path.rstrip("/")
         if path == "/openapi/v2":
             return await self._v2(request)
         if path == "/openapi/v3":
             paths = {root: {"serverRelativeURL": self._address(root)} for root in sorted(self._served)}
-            return web.Response(body=msgspec.json.encode({"paths": paths}), content_type=_JSON)
+            return json_response({"paths": paths})
         return await self._v3(request, path.removeprefix("/openapi/v3/"))
 
     async def _v2(self, request: web.BaseRequest) -> web.Response:
@@ -50,7 +57,7 @@ class OpenApi:
             request,
             self._v2_tag(is_gnostic),
             _GNOSTIC if is_gnostic else _JSON,
-            lambda: encode(openapi.v2_document(served, self._server_version)),
+            lambda: encode(openapi.v2_document(served, _VERSION)),
         )
 
     async def _v3(self, request: web.BaseRequest, root: str) -> web.Response:
@@ -60,7 +67,7 @@ class OpenApi:
         if request.query.get("hash", tag) != tag:
             return web.Response(status=302, headers={"Location": self._address(root)})
         response = await self._send(
-            request, tag, _JSON, lambda: msgspec.json.encode(openapi.v3_document(served, self._server_version))
+            request, tag, _JSON, lambda: msgspec.json.encode(openapi.v3_document(served, _VERSION))
         )
         if "hash" in request.query:
             response.headers["Cache-Control"] = "public, immutable, max-age=31536000"
@@ -96,7 +103,7 @@ class OpenApi:
 
     def _hash(self, content: Sequence[object]) -> str:
         """Of all that a document is made from, so that the index needs none of them built."""
-        inputs = (__version__, self._server_version, source_version(), content)
+        inputs = (__version__, source_version(), content)
         return hashlib.sha256(msgspec.json.encode(inputs)).hexdigest().upper()
 
 

@@ -7,6 +7,7 @@ from kubette.apiserver.discovery import add_discovery
 from kubette.apiserver.frontend import Frontend
 from kubette.apiserver.health import add_health
 from kubette.apiserver.listener import listening, tls_context
+from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
 from kubette.cluster.control_plane import ControlPlane
@@ -27,6 +28,7 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
     routes = Routes()
     add_health(routes)
     add_discovery(routes, plane.catalog)
+    add_openapi(routes, plane.catalog)
     frontend = Frontend(plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock)
     authority = plane.keys.authority
     service_addresses = [str(cidr[1]) for cidr in plane.settings.service_cidrs]

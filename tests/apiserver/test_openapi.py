@@ -1,21 +1,16 @@
-"""OpenAPI as kubectl reads it, from a server that has only discovery besides."""
-
 import asyncio
-import json
+import base64
+import ssl
 
 import aiohttp
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
-from kubette.api.ids import CONFIG_MAPS, DEPLOYMENTS, ResourceId
-from kubette.api.status import ApiError, NotFound
-from kubette.apiserver.openapi import OpenApi
-from kubette.registry.catalog import Catalog
+from kubette.api.ids import DEPLOYMENTS, ResourceId
 from kubette.registry.resource import Part, Resource, Scale
+from kubette.schema.bodies import parse_yaml
 from kubette.schema.model import Schema
 from kubette.schema.openapi import descriptions
-from tests.support.programs import require
+from tests.support.clusters import Kubectl
 
 WIDGET_SPEC = {
     "type": "object",
@@ -37,61 +32,37 @@ WIDGET_SPEC = {
 WIDGETS = Resource(
     ResourceId("example.com", "v1", "widgets"),
     "Widget",
-    custom_schema=Schema("object", published={"type": "object", "properties": {"spec": WIDGET_SPEC}}),
+    custom_schema=Schema(
+        "object", preserves_unknown=True, published={"type": "object", "properties": {"spec": WIDGET_SPEC}}
+    ),
 )
 
 
-def discovery(catalog, path):
-    if path == "/api":
-        return {"versions": ["v1"]}
-    if path == "/apis":
-        ids = [each.id for each in catalog if each.id.group]
-        versions = {each.group: {"groupVersion": each.api_version, "version": each.version} for each in ids}
-        return {"groups": [{"name": name, "versions": [v], "preferredVersion": v} for name, v in versions.items()]}
-    listed = [each for each in catalog if path in (f"/api/{each.id.api_version}", f"/apis/{each.id.api_version}")]
-    if not listed:
-        raise NotFound.route()
-    resources = [
-        {"name": each.id.plural, "kind": each.kind, "namespaced": True, "verbs": each.verbs} for each in listed
-    ]
-    return {"groupVersion": listed[0].id.api_version, "resources": resources}
-
-
 @pytest.fixture
-def catalog():
-    served = Catalog()
-    deployments = Resource(DEPLOYMENTS, "Deployment", subresources=[Part("status"), Scale(str)])
-    served.add([Resource(CONFIG_MAPS, "ConfigMap"), deployments, WIDGETS])
+def catalog(api):
+    served = api.running.plane.catalog
+    served.add([Resource(DEPLOYMENTS, "Deployment", subresources=[Part("status"), Scale(str)]), WIDGETS])
     return served
 
 
 @pytest.fixture
-async def server(catalog):
-    documents = OpenApi(catalog, "v1.34.3")
+def kubectl(api, catalog):
+    async def run(*words, stdin=None):
+        done = await asyncio.to_thread(Kubectl(api.kubeconfig).run, *words, stdin=stdin)
+        return done.stdout + done.stderr
 
-    async def handle(request):
-        try:
-            if request.path.startswith("/openapi/"):
-                return await documents.respond(request)
-            return web.json_response(discovery(catalog, request.path))
-        except ApiError as error:
-            return web.json_response(error.status(), status=error.code)
-
-    async with RawTestServer(handle) as running:
-        yield str(running.make_url("")).rstrip("/")
+    return run
 
 
 @pytest.fixture
-def kubectl(server, tmp_path):
-    (tmp_path / "kubeconfig").touch()
-    command = [require("kubectl"), f"--kubeconfig={tmp_path}/kubeconfig", f"--cache-dir={tmp_path}", f"-s{server}"]
-
-    async def run(*arguments, stdin=""):
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(*command, *arguments, stdin=pipe, stdout=pipe, stderr=pipe)
-        return b"".join(await process.communicate(stdin.encode())).decode()
-
-    return run
+def tls(api, tmp_path):
+    config = parse_yaml(api.kubeconfig.read_bytes())
+    user, authority = config["users"][0]["user"], config["clusters"][0]["cluster"]["certificate-authority-data"]
+    credential = tmp_path / "credential.pem"
+    credential.write_bytes(b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
+    context = ssl.create_default_context(cadata=base64.b64decode(authority).decode())
+    context.load_cert_chain(credential)
+    return context
 
 
 @pytest.mark.parametrize("output", ["plaintext", "plaintext-openapiv2"])
@@ -106,12 +77,14 @@ async def test_explain(kubectl, output):
 async def test_kubectl_validates_the_items_of_a_list(kubectl):
     async def apply(kind, api_version, **fields):
         item = {"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, **fields}
-        manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": [item]})
-        return await kubectl("apply", "--dry-run=client", "-f-", stdin=manifest)
+        manifest = {"apiVersion": "v1", "kind": "List", "items": [item]}
+        return await kubectl("apply", "-f-", stdin=manifest)
 
     pod = {"containers": [{"name": "a", "resources": {"limits": {"cpu": 1}}}]}
     spec = {"selector": {}, "strategy": {"rollingUpdate": {"maxSurge": 1}}, "template": {"spec": pod}}
     assert "deployment.apps/a created" in await apply("Deployment", "apps/v1", spec=spec)
+    pod["containers"].append({"name": "b"})
+    assert await apply("Deployment", "apps/v1", spec=spec) == "deployment.apps/a configured\n"
     assert 'unknown field "replica"' in await apply("Deployment", "apps/v1", spec=spec | {"replica": 1})
     widget = {"size": 1, "port": "http", "rows": None, "open": {"b": 1}, "named": {"c": []}}
     assert "widget.example.com/a created" in await apply("Widget", "example.com/v1", spec=widget)
@@ -119,15 +92,15 @@ async def test_kubectl_validates_the_items_of_a_list(kubectl):
 
 
 async def test_kubectl_leaves_the_validation_of_single_objects_to_the_server(kubectl):
-    manifest = json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "typo": 1})
-    assert "fieldValidation=Strict" in await kubectl("create", "-f-", "-v6", stdin=manifest)
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "typo": 1}
+    assert 'strict decoding error: unknown field "typo"' in await kubectl("create", "-f-", stdin=manifest)
 
 
-async def test_documents_are_cached_until_their_resources_change(server, catalog):
-    async with aiohttp.ClientSession(server) as session:
+async def test_documents_are_cached_until_their_resources_change(api, tls, catalog):
+    async with aiohttp.ClientSession(api.url) as session:
 
         async def get(path, **headers):
-            response = await session.get(path, headers=headers, allow_redirects=False)
+            response = await session.get(path, headers=headers, allow_redirects=False, ssl=tls)
             await response.read()
             return response
 
