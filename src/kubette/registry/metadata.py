@@ -13,6 +13,7 @@ from kubette.api.checks import (
 from kubette.api.fields import Field, quote
 from kubette.api.names import dns_label, qualified_name
 from kubette.registry.resource import Resource
+from kubette.schema.ownership import validate_managed_fields
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
@@ -64,6 +65,7 @@ common_metadata: Rule = fields(
     annotations=annotation_set,
     ownerReferences=_owner_references,
     finalizers=_finalizers,
+    managedFields=validate_managed_fields,
 )
 """What holds for embedded metadata too."""
 

@@ -3,17 +3,18 @@
 from typing import Any
 
 from kubette.api.fields import FieldError, quote
-from kubette.api.objects import Object, put
-from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, Request
-from kubette.api.status import BadRequest, Invalid
+from kubette.api.objects import Object, dig, put
+from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request
+from kubette.api.status import ApiError, BadRequest, Invalid
 from kubette.api.timestamps import format_time
 from kubette.base.clock import Instant
 from kubette.registry.form import Form
+from kubette.registry.guards import Admission
 from kubette.registry.options import MOST_MANAGER_LENGTH
-from kubette.registry.resource import FieldPath
+from kubette.registry.resource import FieldPath, Write
 from kubette.schema import ownership
 from kubette.schema.decode import DecodeError
-from kubette.schema.patch import json_patch, merge_patch, strategic_patch
+from kubette.schema.patch import json_patch, merge_patch, strategic_patch, unknown_operation_fields
 
 
 def propose(request: Request, form: Form, live: Object | None, resets: tuple[FieldPath, ...], now: Instant) -> Object:
@@ -22,14 +23,31 @@ def propose(request: Request, form: Form, live: Object | None, resets: tuple[Fie
     if request.patch_type == APPLY_PATCH:
         _check_type(form, request.body, complete=True)
         force = request.options.flag("force")
-        merged = ownership.apply(live, request.body, form.schema, manager, resets, force=force)
-        return _decode_patched(request, form, merged)
+        return _decode_applied(
+            request, form, ownership.apply(live, request.body, form.schema, manager, resets, force=force)
+        )
     if request.verb == "patch" and live is not None:
-        obj = _decode_patched(request, form, _patched(request, form, live))
+        sent = _patched(request, form, live)
+        obj = _decode_patched(request, form, sent)
     else:
-        obj = decode_body(request, form)
+        sent, obj = request.body, decode_body(request, form)
+    if dig(sent, "metadata", "managedFields") == []:
+        # Decoding drops an empty list, but this one asks for a reset.
+        obj["metadata"]["managedFields"] = []
     put(obj["metadata"], "managedFields", ownership.track_update(live, obj, form.schema, manager, resets))
     return obj
+
+
+async def mutate(admission: Admission, write: Write) -> None:
+    """Run mutating admission, but keep the fields' owners if it leaves them unreadable."""
+    before = write.obj["metadata"].get("managedFields")
+    await admission.mutate(write)
+    meta = write.obj["metadata"]
+    if (after := meta.get("managedFields")) != before:
+        entries = ownership.readable_entries(after or [])
+        if entries is None:
+            write.request.warnings.append(".metadata.managedFields was in an invalid state after admission")
+        put(meta, "managedFields", before if entries is None else entries)
 
 
 def decode_body(request: Request, form: Form) -> Object:
@@ -52,9 +70,20 @@ def _patched(request: Request, form: Form, live: Object) -> Any:
 
 def _decode_patched(request: Request, form: Form, patched: Any) -> Object:
     try:
+        if request.patch_type != STRATEGIC_PATCH:
+            _check_type(form, patched, complete=False)
         return _decode(request, form, patched)
-    except DecodeError as error:
+    except (DecodeError, BadRequest) as error:
         raise Invalid.of("", "", "", [FieldError("FieldValueInvalid", "patch", str(error), "")]) from None
+
+
+def _decode_applied(request: Request, form: Form, merged: Object) -> Object:
+    if request.duplicate_fields and request.options.text("fieldValidation") == "Strict":
+        raise BadRequest(f"error strict decoding YAML: duplicate field {quote(request.duplicate_fields[0])}")
+    try:
+        return _decode(request, form, merged)
+    except DecodeError as error:
+        raise ApiError(f"failed to convert new object to proper version: {error}") from None
 
 
 def _decode(request: Request, form: Form, value: Any) -> Object:
@@ -62,6 +91,8 @@ def _decode(request: Request, form: Form, value: Any) -> Object:
     obj = form.normalize(value, unknown)
     slips = [f"duplicate field {quote(path)}" for path in request.duplicate_fields]
     slips += [f"unknown field {quote(path)}" for path in unknown]
+    if request.patch_type == JSON_PATCH:
+        slips += [f"json patch unknown field {quote(path)}" for path in unknown_operation_fields(request.body)]
     strictness = request.options.text("fieldValidation")
     if slips and strictness == "Strict":
         raise DecodeError(f"strict decoding error: {', '.join(slips)}")

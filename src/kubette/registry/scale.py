@@ -10,7 +10,7 @@ from kubette.api.request import Request
 from kubette.api.status import Invalid
 from kubette.registry.form import Form
 from kubette.registry.metadata import common_metadata
-from kubette.registry.proposal import propose
+from kubette.registry.proposal import mutate, propose
 from kubette.registry.resource import Resource, Scale, Write
 from kubette.registry.writes import Writes, check_preconditions, match_address
 from kubette.schema import ownership
@@ -38,7 +38,7 @@ async def update_scale(writes: Writes, request: Request, resource: Resource, sca
     write = Write("UPDATE", request, resource, SCALE, propose(request, SCALE, old, (), now), old, now, storage.gates)
     match_address(request, write.obj)
     check_preconditions(write, current)
-    await writes.admission.mutate(write)
+    await mutate(writes.admission, write)
     _VALID(root := Field.root(write.obj))
     if root.findings.errors:
         raise Invalid.of(SCALE.group, SCALE.kind, request.name, root.findings.errors)

@@ -12,7 +12,7 @@ from kubette.api.timestamps import format_time
 from kubette.registry.deletes import remove
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.metadata import validate_metadata
-from kubette.registry.proposal import propose
+from kubette.registry.proposal import mutate, propose
 from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Stale
@@ -50,7 +50,7 @@ class Writes:
             return await self._create_in_passing(request, resource)
         write = self._propose(request, resource, part, current.decode())
         check_preconditions(write, current)
-        await self.admission.mutate(write)
+        await mutate(self.admission, write)
         return Single(await self.replace(write, part, current, self.admission))
 
     async def _create_in_passing(self, request: Request, resource: Resource) -> Single:
@@ -73,7 +73,7 @@ class Writes:
 
     async def _insert(self, write: Write) -> Single:
         carry_over(write.obj["metadata"], {}, *_SERVER_FIELDS)
-        await self.admission.mutate(write)
+        await mutate(self.admission, write)
         resource, meta, random = write.resource, write.obj["metadata"], self.storage.random
         match_address(write.request, write.obj)
         meta["uid"] = str(uuid.UUID(int=random.getrandbits(128), version=4))

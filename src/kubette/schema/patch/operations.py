@@ -31,6 +31,16 @@ def json_patch(obj: Any, operations: Any) -> Any:
     return document.root
 
 
+def unknown_operation_fields(operations: Any) -> list[str]:
+    """The paths of the fields that no operation has, in a patch that `json_patch` accepted."""
+    return [
+        f"[{index}].{name}"
+        for index, operation in enumerate(operations or ())
+        for name in operation
+        if name not in ("op", "path", "from", "value")
+    ]
+
+
 def rejected(why: str) -> Invalid:
     """The answer to a well-formed patch that does not fit the object."""
     return Invalid(f"the server rejected our request due to an error in our request: {why}", {})
