@@ -10,7 +10,7 @@ def condition_of(obj: Object, kind: str) -> Object | None:
 
 
 def is_true(obj: Object, kind: str) -> bool:
-    return dig(condition_of(obj, kind), "status") == "True"
+    return (condition_of(obj, kind) or {}).get("status") == "True"
 
 
 def find_condition(status: Object, kind: str) -> Object | None:

@@ -34,7 +34,7 @@ class RunningCluster(NamedTuple):
 async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[RunningCluster]:
     """Parts stop in the reverse of the order that they start in."""
     async with AsyncExitStack() as stack:
-        data_dir = settings.data_dir and DataDir(settings.data_dir)
+        data_dir = DataDir(settings.data_dir) if settings.data_dir else None
         if data_dir:
             stack.enter_context(data_dir.claimed())
         bound = stack.enter_context(bind(settings.port))
