@@ -1,0 +1,112 @@
+"""The few rtnetlink requests that pod networks need. Each function returns a request for `apply`."""
+
+import asyncio
+import errno
+import os
+import socket
+import struct
+from collections.abc import Collection
+from ipaddress import IPv4Address, IPv4Network
+from typing import NamedTuple
+
+from kubette.base.netns import NetworkNamespace
+
+LOOPBACK = 1
+
+_NEW_LINK, _DELETE_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 17, 20, 24
+_REQUEST, _ACK, _REPLACE, _EXCLUSIVE, _CREATE = 0x1, 0x4, 0x100, 0x200, 0x400
+_LINK_NAME, _LINK_INFO, _LINK_NAMESPACE = 3, 18, 28
+_INFO_KIND, _INFO_DATA, _VETH_PEER = 1, 2, 1
+_ADDRESS, _LOCAL_ADDRESS = 1, 2
+_DESTINATION, _OUT_LINK, _GATEWAY = 1, 4, 5
+_MAIN_TABLE, _STATIC = 254, 4
+_SCOPE_UNIVERSE, _SCOPE_LINK = 0, 253
+_UNICAST, _UNREACHABLE = 1, 7
+_UP, _ON_LINK = 0x1, 0x4
+_HEADER = struct.Struct("IHHII")
+
+
+class Request(NamedTuple):
+    action: str
+    kind: int
+    flags: int
+    body: bytes
+    harmless: Collection[int] = ()
+    """Errors which say that the work is done already."""
+
+
+class Link(NamedTuple):
+    """The caller chooses the index, which spares looking it up.
+
+    The ends of a pair must differ in it, or the kernel takes up to a second to notice that they are connected.
+    """
+
+    name: str
+    number: int
+
+
+def _attribute(kind: int, value: bytes) -> bytes:
+    return struct.pack("HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+
+def _link(number: int, flags: int = 0) -> bytes:
+    return struct.pack("BxHiII", socket.AF_UNSPEC, 0, number, flags, flags)
+
+
+def _named(link: Link) -> bytes:
+    return _link(link.number) + _attribute(_LINK_NAME, link.name.encode() + b"\0")
+
+
+def add_veth_pair(here: Link, there: Link, namespace: int) -> Request:
+    """`namespace` is a descriptor of the one that gets the far end."""
+    peer = _attribute(_VETH_PEER, _named(there) + _attribute(_LINK_NAMESPACE, struct.pack("I", namespace)))
+    info = _attribute(_LINK_INFO, _attribute(_INFO_KIND, b"veth") + _attribute(_INFO_DATA, peer))
+    return Request(f"adding the link {here.name}", _NEW_LINK, _CREATE | _EXCLUSIVE, _named(here) + info)
+
+
+def set_up(number: int) -> Request:
+    return Request(f"bringing link {number} up", _NEW_LINK, 0, _link(number, _UP))
+
+
+def delete_link(link: Link) -> Request:
+    return Request(f"deleting the link {link.name}", _DELETE_LINK, 0, _link(link.number), [errno.ENODEV])
+
+
+def set_address(number: int, address: IPv4Address) -> Request:
+    body = struct.pack("BBBBI", socket.AF_INET, 32, 0, _SCOPE_UNIVERSE, number)
+    body += _attribute(_LOCAL_ADDRESS, address.packed) + _attribute(_ADDRESS, address.packed)
+    return Request(f"adding the address {address}", _NEW_ADDRESS, _CREATE | _REPLACE, body)
+
+
+def _route(to: IPv4Network, scope: int, kind: int, flags: int = 0, attributes: bytes = b"") -> Request:
+    body = struct.pack("8BI", socket.AF_INET, to.prefixlen, 0, 0, _MAIN_TABLE, _STATIC, scope, kind, flags)
+    body += _attribute(_DESTINATION, to.network_address.packed) + attributes
+    return Request(f"adding a route to {to}", _NEW_ROUTE, _CREATE | _REPLACE, body)
+
+
+def set_route(to: IPv4Network, number: int, via: IPv4Address | None = None) -> Request:
+    out = _attribute(_OUT_LINK, struct.pack("I", number))
+    if via is None:
+        return _route(to, _SCOPE_LINK, _UNICAST, 0, out)
+    return _route(to, _SCOPE_UNIVERSE, _UNICAST, _ON_LINK, out + _attribute(_GATEWAY, via.packed))
+
+
+def set_unreachable(to: IPv4Network) -> Request:
+    return _route(to, _SCOPE_UNIVERSE, _UNREACHABLE)
+
+
+async def apply(namespace: NetworkNamespace, *requests: Request) -> None:
+    """Carry out requests in order, up to the first that fails."""
+    channel = await namespace.new_socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    # The kernel does the work inside `send`, and takes tens of milliseconds to delete a link.
+    await asyncio.to_thread(_exchange, channel, requests)
+
+
+def _exchange(channel: socket.socket, requests: tuple[Request, ...]) -> None:
+    with channel:
+        for request in requests:
+            header = _HEADER.pack(_HEADER.size + len(request.body), request.kind, _REQUEST | _ACK | request.flags, 0, 0)
+            channel.send(header + request.body)
+            code = -struct.unpack_from("i", channel.recv(4096), _HEADER.size)[0]
+            if code and code not in request.harmless:
+                raise OSError(code, f"{request.action}: {os.strerror(code)}")

@@ -1,0 +1,191 @@
+"""The life of one container, kept in its bundle directory."""
+
+import asyncio
+import json
+import os
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.node.images import Image
+from kubette.node.oci import records
+from kubette.node.oci.cgroups import NodeCgroups, cgroup_path
+from kubette.node.oci.engine import Engine, finishes
+from kubette.node.oci.helper_client import Helper, HelperGone
+from kubette.node.oci.sandbox import Sandbox
+from kubette.node.oci.spec import container_spec, refuse_nul
+from kubette.node.oci.support import own_capabilities
+from kubette.node.oci.users import read_in_root, resolve_user
+from kubette.node.runtime import ContainerConfig, ContainerStatus, ExecResult, RuntimeFailure
+
+_KILL_LIMIT = 30
+_KILLED = 137
+_START_FAILED = 128
+
+
+class Node(NamedTuple):
+    """What the containers of a node have in common."""
+
+    helper: Helper
+    engine: Engine
+    cgroups: NodeCgroups
+    clock: Clock
+    tasks: Tasks
+    exited: Callable[[ContainerStatus], None]
+
+
+def message_of(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror and not error.filename:
+        return error.strerror
+    return str(error)
+
+
+class Container:
+    def __init__(self, node: Node, bundle: Path, status: ContainerStatus, stop_signal: str) -> None:
+        self._node = node
+        self.bundle = bundle
+        self.log = bundle / "log"
+        self.status = status
+        self.exited = asyncio.Event()
+        self._stop_signal = stop_signal
+        self._starting = asyncio.Lock()
+        if status.state == "exited":
+            self.exited.set()
+
+    def _update(self, **changes: Any) -> None:
+        self.status = self.status._replace(**changes)
+        records.save(self.bundle, status=self.status, stop_signal=self._stop_signal)
+
+    async def create(self, config: ContainerConfig, image: Image, sandbox: Sandbox) -> None:
+        limits = self._node.cgroups.limits(config.resources)
+        root = await self._mount_root(image)
+        try:
+            accounts = read_in_root(root, "/etc/passwd"), read_in_root(root, "/etc/group")
+        finally:
+            os.close(root)
+        spec = container_spec(
+            config,
+            image.config,
+            sandbox,
+            resolve_user(image.config.get("User", ""), config.security, *accounts),
+            cgroup=cgroup_path(self.status.id),
+            limits=limits,
+            bounding_set=own_capabilities("CapBnd"),
+        )
+        (self.bundle / "config.json").write_text(json.dumps(spec))
+        self._update()
+
+    async def _mount_root(self, image: Image) -> int:
+        target, upper, work = directories = [self.bundle / name for name in ("rootfs", "upper", "work")]
+        for directory in directories:
+            directory.mkdir(parents=True)
+        top = image.layer_dirs[-1].stat()
+        os.chown(upper, top.st_uid, top.st_gid)
+        upper.chmod(stat.S_IMODE(top.st_mode))
+        helper = self._node.helper
+        await helper.call("mount_overlay", target=target, layers=image.layer_dirs[::-1], upper=upper, work=work)
+        return await helper.descriptor("open_path", path=target)
+
+    async def start(self) -> None:
+        async with self._starting:
+            if self.status.state != "created":
+                raise RuntimeFailure(f"container {self.status.id} was started before")
+            started_at = self._node.clock.now()
+            try:
+                await self._node.engine.create(self.bundle)
+                await self._node.engine.start(self.bundle)
+            except (OSError, RuntimeFailure) as error:
+                message = message_of(error)
+                await self._release()
+                self._end(exit_code=_START_FAILED, reason="StartError", message=message)
+                raise RuntimeFailure(message) from error
+            self._node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+            self._update(state="running", started_at=started_at)
+
+    async def take_over(self) -> None:
+        """Carry on from where an earlier run left the container."""
+        alive = self.status.id in self._node.helper.running_at_start
+        if self.status.state == "running" and alive:
+            self._node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+        elif self.status.state != "exited":
+            if alive:  # The crash came in the middle of `start`.
+                await self._release()
+            await self._finish()
+
+    async def _watch(self) -> None:
+        with suppress(HelperGone):  # The container went with it.
+            await self._node.engine.wait(self.bundle)
+        await self._finish()
+
+    async def _finish(self) -> None:
+        ending: dict[str, Any]
+        try:
+            code = int((self.bundle / "exit").read_text())
+        except (FileNotFoundError, ValueError):
+            message = "The node stopped while the container was running"
+            ending = {"exit_code": _KILLED, "reason": "ContainerStatusUnknown", "message": message}
+        else:
+            out_of_memory = self._node.cgroups.ran_out_of_memory(self.status.id)
+            ending = {"exit_code": code, "reason": "Completed" if not code else "OOMKilled" if out_of_memory else "Error"}
+            # conmon notes the real time, which may be long past, and the cluster's clock may differ from it.
+            if self.status.started_at is not None:
+                with suppress(FileNotFoundError):
+                    ran = (self.bundle / "exit").stat().st_mtime - (self.bundle / "config.json").stat().st_mtime
+                    ending["finished_at"] = min(self.status.started_at + max(ran, 0), self._node.clock.now())
+        try:
+            await self._release()
+        finally:
+            self._end(**ending)
+
+    async def _release(self) -> None:
+        with suppress(HelperGone):
+            await release(self._node, self.bundle)
+
+    def _end(self, **ending: Any) -> None:
+        try:
+            self._update(**{"state": "exited", "finished_at": self._node.clock.now(), **ending})
+            (self.bundle / "config.json").unlink(missing_ok=True)  # It holds the values of Secrets.
+        finally:
+            self.exited.set()
+            self._node.exited(self.status)
+
+    async def ask_to_stop(self, grace: float) -> bool:
+        """Send the stop signal, and tell whether the container exited in time."""
+        await self._node.engine.signal(self.bundle, self._stop_signal)
+        return await finishes(self.exited.wait(), within=grace)
+
+    async def stop(self, grace: float) -> None:
+        async with self._starting:
+            if self.status.state == "created":
+                await self._release()
+                self._end(exit_code=_KILLED, reason="Error", message="The container was stopped before it started")
+        if self.exited.is_set() or (grace > 0 and await self.ask_to_stop(grace)):
+            return
+        await self._node.engine.signal(self.bundle, "KILL")
+        if not await finishes(self.exited.wait(), within=_KILL_LIMIT):
+            raise RuntimeFailure(f"container {self.status.id} still runs {_KILL_LIMIT} s after it was killed")
+
+    async def execute(self, command: Sequence[str], timeout: float | None) -> ExecResult:
+        if self.status.state != "running":
+            raise RuntimeFailure(f"container {self.status.id} is not running")
+        refuse_nul(list(command))
+        process = json.loads((self.bundle / "config.json").read_text())["process"]
+        return await self._node.engine.execute(self.bundle, process | {"args": list(command)}, timeout)
+
+
+async def release(node: Node, bundle: Path) -> None:
+    """Leave no process, cgroup or mount of a container."""
+    await node.engine.delete(bundle)
+    await node.engine.wait(bundle)
+    await node.helper.call("unmount", targets=[bundle / "rootfs"])
+
+
+async def erase_container(node: Node, bundle: Path) -> None:
+    """Remove a container, however far it was made."""
+    records.forget(bundle)
+    await release(node, bundle)
+    await node.helper.run(["rm", "-rf", bundle])

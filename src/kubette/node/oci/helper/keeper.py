@@ -1,0 +1,78 @@
+"""Starts the helper in new namespaces, and clears up after it. Its working directory is the node's."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from kubette.node.oci.helper import SOCKET, cgroups, linux
+from kubette.node.oci.helper.operations import mount_shared_memory
+from kubette.node.oci.helper.server import Server
+
+_CGROUP_RECORD = Path("cgroups")
+
+
+def main() -> None:
+    hostname, listener, lock = sys.argv[-3], int(sys.argv[-2]), int(sys.argv[-1])
+    for descriptor in (listener, lock):
+        os.set_inheritable(descriptor, False)
+    try:
+        _keep(hostname, listener, lock)
+    except OSError as error:
+        sys.exit(str(error))
+
+
+def _keep(hostname: str, listener: int, lock: int) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGCHLD])
+    _remove_cgroups()  # Those of a keeper that was killed.
+    name = f"kubette-{os.urandom(6).hex()}"
+    own = {hierarchy: parent / name for hierarchy, parent in cgroups.parents().items()}
+    pending = _CGROUP_RECORD.with_suffix(".new")
+    pending.write_text(json.dumps([str(path) for path in own.values()]))
+    pending.replace(_CGROUP_RECORD)
+    try:
+        cgroups.create(own)
+        linux.unshare("pid")
+        if (helper := os.fork()) == 0:
+            _become_helper(hostname, own, listener, lock)
+        os.close(listener)
+        while not os.waitpid(helper, os.WNOHANG)[0]:
+            if signal.sigwait([signal.SIGTERM, signal.SIGINT, signal.SIGCHLD]) != signal.SIGCHLD:
+                os.kill(helper, signal.SIGKILL)
+    finally:
+        Path(SOCKET).unlink(missing_ok=True)
+        for cgroup in own.values():
+            cgroups.remove(cgroup)
+        _CGROUP_RECORD.unlink(missing_ok=True)
+
+
+def _remove_cgroups() -> None:
+    if _CGROUP_RECORD.exists():
+        # A power cut can leave the record empty, but it leaves no cgroup either.
+        for path in json.loads(_CGROUP_RECORD.read_text() or "[]"):
+            cgroups.remove(Path(path))
+
+
+def _become_helper(hostname: str, own: dict[str, Path], listener: int, lock: int) -> None:
+    try:
+        linux.signal_when_orphaned(signal.SIGKILL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        os.umask(0o022)
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        linux.unshare("mnt", "net", "uts", "ipc")
+        # The host's later mounts still arrive here, and none of ours go there.
+        linux.mount("none", "/", flags=linux.MS_REC | linux.MS_SLAVE)
+        linux.mount("proc", "/proc", "proc", linux.MS_HARDENED)
+        socket.sethostname(hostname[:63])
+        cgroups.enter(own)
+        Path("shm").mkdir(exist_ok=True)
+        mount_shared_memory("shm")
+        Server(socket.socket(fileno=listener), lock, own).serve()
+    except BaseException as error:
+        print(error, file=sys.stderr, flush=True)
+    finally:
+        os._exit(0)

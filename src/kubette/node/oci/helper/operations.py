@@ -1,0 +1,122 @@
+"""What the helper does at once when asked. Those that return a descriptor hand it to the caller."""
+
+import errno
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from pathlib import Path
+
+from kubette.node.oci.helper import linux
+
+_SHARED_MEMORY_SIZE = "64m"
+
+
+@contextmanager
+def _returning(*kinds: str) -> Iterator[None]:
+    """Come back to the node's namespaces afterwards."""
+    homes = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in kinds]
+    try:
+        yield
+    finally:
+        for home in homes:
+            linux.setns(home)
+            os.close(home)
+
+
+@contextmanager
+def inside(namespaces: dict[str, str]) -> Iterator[None]:
+    """Visit namespaces, given as the kind and the file of each."""
+    with _returning(*namespaces):
+        for path in namespaces.values():
+            with Path(path).open("rb") as namespace:
+                linux.setns(namespace.fileno())
+        yield
+
+
+def make_namespaces(namespaces: dict[str, str], hostname: str = "") -> None:
+    """Mount new namespaces on files, which keeps them alive without a process. Those that are there stay."""
+    nsfs = Path("/proc/self/ns/net").stat().st_dev
+    for kind, path in namespaces.items():
+        if not Path(path).exists():
+            Path(path).touch()
+        elif Path(path).stat().st_dev == nsfs:
+            continue
+        with _returning(kind):
+            linux.unshare(kind)
+            linux.mount(f"/proc/self/ns/{kind}", path, flags=linux.MS_BIND)
+            if kind == "uts":
+                socket.sethostname(hostname)
+
+
+def set_sysctls(namespaces: dict[str, str], values: dict[str, str]) -> None:
+    """Each name is a path below /proc/sys."""
+    with inside(namespaces):
+        for name, value in values.items():
+            try:
+                Path("/proc/sys", name).write_text(value)
+            except OSError as error:
+                raise OSError(error.errno, f"setting sysctl {name} to {value!r}: {error.strerror}") from None
+
+
+def new_socket(namespaces: dict[str, str], family: int, kind: int, protocol: int) -> int:
+    with inside(namespaces):
+        return socket.socket(family, kind, protocol).detach()
+
+
+def open_path(path: str) -> int:
+    return os.open(path, os.O_RDONLY)
+
+
+def mount_shared_memory(target: str) -> None:
+    linux.mount("shm", target, "tmpfs", linux.MS_HARDENED, f"mode=1777,size={_SHARED_MEMORY_SIZE}")
+
+
+def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None:
+    """`layers` has the top one first."""
+    with ExitStack() as stack:
+        # Options must fit a page and give meaning to commas and colons, so directories go by their descriptors.
+        names = []
+        for path in (upper, work, *layers):
+            descriptor = os.open(path, os.O_PATH)
+            stack.callback(os.close, descriptor)
+            names.append(str(descriptor))
+        options = f"upperdir={names[0]},workdir={names[1]},lowerdir={':'.join(names[2:])}"
+        stack.enter_context(chdir("/proc/self/fd"))
+        try:
+            # A container's root does not outlive a power cut, so unmounting need not flush the whole disk.
+            linux.mount("overlay", target, "overlay", options=f"{options},volatile")
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            linux.mount("overlay", target, "overlay", options=options)  # Before Linux 5.10.
+
+
+def unmount(targets: list[str]) -> None:
+    for target in targets:
+        try:
+            linux.unmount(target)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOENT):
+                raise
+
+
+def kill_group(leader: int, number: int) -> None:
+    for send in (os.killpg, os.kill):
+        with suppress(ProcessLookupError):
+            send(leader, number)
+
+
+OPERATIONS: dict[str, Callable[..., int | None]] = {
+    operation.__name__: operation
+    for operation in (
+        make_namespaces,
+        set_sysctls,
+        new_socket,
+        open_path,
+        mount_shared_memory,
+        mount_overlay,
+        unmount,
+        kill_group,
+    )
+}

@@ -1,0 +1,85 @@
+"""What a container may do: its capabilities, system calls and devices."""
+
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+from kubette.node.runtime import RuntimeFailure, Security
+
+# In the order of their bits.
+_CAPABILITIES = """
+    CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE
+    NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN
+    SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE
+    MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE
+"""
+_DEFAULT_CAPABILITIES = """
+    AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID
+    SYS_CHROOT
+"""
+# The RuntimeDefault seccomp profile refuses these calls, except to a container that holds the capability.
+_GUARDED_CALLS = {
+    "": "add_key keyctl request_key kexec_load kexec_file_load swapon swapoff userfaultfd uselib ustat sysfs _sysctl "
+    "io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages pivot_root vm86 vm86old",
+    "SYS_ADMIN": "bpf fanotify_init fsconfig fsmount fsopen fspick lookup_dcookie mount mount_setattr move_mount "
+    "open_tree perf_event_open quotactl setdomainname sethostname setns syslog umount umount2 unshare",
+    "DAC_READ_SEARCH": "open_by_handle_at",
+    "SYS_BOOT": "reboot",
+    "SYS_MODULE": "delete_module finit_module init_module",
+    "SYS_PACCT": "acct",
+    "SYS_PTRACE": "kcmp pidfd_getfd",
+    "SYS_RAWIO": "ioperm iopl",
+    "SYS_TIME": "clock_settime settimeofday stime",
+}
+_CLONE_NEWUSER = 0x10000000
+_ENOSYS = 38
+_COMPATIBLE_ARCHITECTURES = {"x86_64": ["X86_64", "X86", "X32"], "aarch64": ["AARCH64", "ARM"]}
+_OWN_DEVICE_DIRECTORIES = ("/dev/pts", "/dev/shm", "/dev/mqueue")
+
+
+def capabilities(security: Security, bounding_set: int) -> list[str]:
+    """Names without CAP_. Defaults that kubette itself lacks are left out, but one asked for by name is an error."""
+    known = _CAPABILITIES.split()
+    available = {name for bit, name in enumerate(known) if bounding_set >> bit & 1}
+    if security.privileged:
+        return sorted(available)
+    add, drop = (
+        {name.upper().removeprefix("CAP_") for name in names}
+        for names in (security.add_capabilities, security.drop_capabilities)
+    )
+    if impossible := sorted(add - drop - available - {"ALL"}):
+        reason = "kubette itself does not hold it" if impossible[0] in known else "there is no such capability"
+        raise RuntimeFailure(f"cannot add the capability {impossible[0]}: {reason}")
+    base = set() if "ALL" in drop else available if "ALL" in add else set(_DEFAULT_CAPABILITIES.split())
+    return sorted(((base | add) - drop) & available)
+
+
+def seccomp_profile(security: Security, held: list[str]) -> dict[str, Any] | None:
+    if security.privileged or security.seccomp in ("", "Unconfined"):
+        return None
+    if security.seccomp != "RuntimeDefault":
+        raise RuntimeFailure(f"cannot enforce a seccomp profile of type {security.seccomp}: use RuntimeDefault")
+    refused = [call for needed, calls in _GUARDED_CALLS.items() if needed not in held for call in calls.split()]
+    rules: list[dict[str, Any]] = [{"names": refused, "action": "SCMP_ACT_ERRNO"}]
+    if "SYS_ADMIN" not in held:
+        new_user = {"index": 0, "value": _CLONE_NEWUSER, "valueTwo": _CLONE_NEWUSER, "op": "SCMP_CMP_MASKED_EQ"}
+        rules.append({"names": ["clone"], "action": "SCMP_ACT_ERRNO", "args": [new_user]})
+        # A filter cannot see the flags of clone3. On ENOSYS, libc falls back to clone.
+        rules.append({"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": _ENOSYS})
+    architectures = [f"SCMP_ARCH_{name}" for name in _COMPATIBLE_ARCHITECTURES.get(os.uname().machine, ())]
+    return {"defaultAction": "SCMP_ACT_ALLOW", "architectures": architectures, "syscalls": rules}
+
+
+def host_devices() -> list[dict[str, Any]]:
+    """What a privileged container finds in its /dev."""
+    devices = []
+    for directory, children, names in os.walk("/dev"):
+        children[:] = [child for child in children if f"{directory}/{child}" not in _OWN_DEVICE_DIRECTORIES]
+        for path in (Path(directory, name) for name in names if name not in ("console", "ptmx")):
+            facts = path.lstat()
+            if kind := {stat.S_IFCHR: "c", stat.S_IFBLK: "b"}.get(stat.S_IFMT(facts.st_mode)):
+                numbers = {"major": os.major(facts.st_rdev), "minor": os.minor(facts.st_rdev)}
+                access = {"fileMode": stat.S_IMODE(facts.st_mode), "uid": facts.st_uid, "gid": facts.st_gid}
+                devices.append({"path": str(path), "type": kind, **numbers, **access})
+    return devices

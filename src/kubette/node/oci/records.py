@@ -1,0 +1,43 @@
+"""The file beside each sandbox and container that lets the next run take it over."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kubette.base.errors import UserError
+from kubette.base.files import write_atomically
+
+FORMAT_VERSION = 1
+_NAME = "record.json"
+
+
+def _plain(value: Any) -> Any:
+    """Named tuples are stored by the names of their fields, so that they can gain more."""
+    if hasattr(value, "_asdict"):
+        return {name: _plain(field) for name, field in value._asdict().items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def save(directory: Path, **fields: Any) -> None:
+    record = {"version": FORMAT_VERSION, **{name: _plain(value) for name, value in fields.items()}}
+    # Containers do not outlive a power cut, so their records need not wait for the disk.
+    write_atomically(directory / _NAME, msgspec.json.encode(record), durable=False)
+
+
+def load(directory: Path) -> dict[str, Any] | None:
+    """None where a crash or a power cut came before the record was whole."""
+    try:
+        record: dict[str, Any] = msgspec.json.decode((directory / _NAME).read_bytes())
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    if record["version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{directory / _NAME} has format version {record['version']}, "
+            f"and this kubette knows only up to {FORMAT_VERSION}: upgrade kubette"
+        )
+    return record
+
+
+def forget(directory: Path) -> None:
+    (directory / _NAME).unlink(missing_ok=True)

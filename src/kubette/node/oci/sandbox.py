@@ -1,0 +1,132 @@
+"""What the containers of a pod share: namespaces, shared memory, and the files that name hosts."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from kubette.base.netns import PodNetwork
+from kubette.node.oci import records
+from kubette.node.oci.helper_client import Helper, Namespace
+from kubette.node.runtime import DnsConfig, HostAlias, Mount, RuntimeFailure, SandboxConfig, SandboxStatus
+
+_MAX_HOSTNAME = 63
+_SYSCTL_NAMESPACES = {"net.": "net", "kernel.shm": "ipc", "kernel.msg": "ipc", "kernel.sem": "ipc", "fs.mqueue.": "ipc"}
+# As under containerd, any user may ping and listen on a low port.
+_NETWORK_DEFAULTS = {"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.ping_group_range": "0 2147483647"}
+
+
+def _words(*words: str) -> str:
+    if any(len(word.split()) > 1 for word in words):
+        raise RuntimeFailure(f"a host name or DNS setting contains white space: {words!r}")
+    return " ".join(word.strip() for word in words)
+
+
+def hosts_file(config: SandboxConfig, hostname: str, ips: Sequence[str]) -> str:
+    names = [f"{hostname}.{config.domain}", hostname] if config.domain else [hostname]
+    entries = [
+        HostAlias("127.0.0.1", ["localhost"]),
+        HostAlias("::1", ["localhost", "ip6-localhost", "ip6-loopback"]),
+        *(HostAlias(ip, names) for ip in ips),
+        *config.host_aliases,
+    ]
+    lines = [f"{_words(entry.ip)}\t{_words(*entry.hostnames)}\n" for entry in entries]
+    return "".join(["# Kubernetes-managed hosts file.\n", *lines])
+
+
+def resolver_file(dns: DnsConfig) -> str:
+    lines = [("search", dns.searches), *(("nameserver", [server]) for server in dns.servers), ("options", dns.options)]
+    return "".join(f"{_words(keyword, *values)}\n" for keyword, values in lines if values)
+
+
+def sysctl_paths(config: SandboxConfig, own_namespaces: Sequence[str]) -> dict[str, str]:
+    """A pod's sysctls by their paths below /proc/sys. Any that would reach beyond the pod is refused."""
+    paths = {}
+    for name, value in config.sysctls.items():
+        if not re.fullmatch(r"[\w-]+([./][\w-]+)+", name, re.ASCII):
+            raise RuntimeFailure(f'"{name}" is not the name of a sysctl')
+        swap = str.maketrans("./", "/.")
+        dotted = name if re.match(r"[\w-]+\.", name) else name.translate(swap)
+        kind = next((kind for prefix, kind in _SYSCTL_NAMESPACES.items() if dotted.startswith(prefix)), None)
+        if kind not in own_namespaces:
+            raise RuntimeFailure(f"cannot set the sysctl {name}: it is not in a namespace of the pod's own")
+        paths[dotted.translate(swap)] = value
+    return paths
+
+
+class Sandbox:
+    def __init__(self, helper: Helper, network: PodNetwork, directory: Path, status: SandboxStatus) -> None:
+        self._helper = helper
+        self._network = network
+        self.directory = directory
+        self.status = status
+        config = status.config
+        kinds = [*([] if config.host_network else ["net", "uts"]), *([] if config.host_ipc else ["ipc"])]
+        self.namespaces = {kind: directory / kind for kind in kinds}
+        self.hostname = helper.hostname if config.host_network else config.hostname or config.name
+        self.hostname = self.hostname[:_MAX_HOSTNAME].rstrip("-.")
+        self._shared_memory = (helper.directory if config.host_ipc else directory) / "shm"
+
+    @classmethod
+    def restore(cls, helper: Helper, network: PodNetwork, directory: Path, record: dict[str, Any]) -> Self:
+        stored = record["status"]["config"]
+        aliases = [HostAlias(**alias) for alias in stored["host_aliases"]]
+        config = SandboxConfig(**stored | {"dns": DnsConfig(**stored["dns"]), "host_aliases": aliases})
+        sandbox = cls(helper, network, directory, SandboxStatus(**record["status"] | {"config": config}))
+        if helper.adopted:
+            network.adopt(sandbox.status.ips)
+        else:
+            sandbox._update(ready=False, ips=[])
+        return sandbox
+
+    def _update(self, **changes: Any) -> None:
+        self.status = self.status._replace(**changes)
+        records.save(self.directory, status=self.status)
+
+    def mounts(self, read_only: bool) -> list[Mount]:
+        names = ("hosts", "hostname", "resolv.conf")
+        files = [Mount(str(self.directory / name), f"/etc/{name}", read_only) for name in names]
+        return [*files, Mount(str(self._shared_memory), "/dev/shm")]
+
+    async def set_up(self) -> None:
+        config = self.status.config
+        if config.share_process_namespace:
+            raise RuntimeFailure("the oci runtime cannot share a process namespace between containers")
+        sysctls = sysctl_paths(config, list(self.namespaces))
+        self.directory.mkdir(parents=True)
+        await self._helper.call("make_namespaces", namespaces=self.namespaces, hostname=self.hostname)
+        if not config.host_ipc:
+            self._shared_memory.mkdir()
+            await self._helper.call("mount_shared_memory", target=self._shared_memory)
+        if not config.host_network:
+            namespace = Namespace(self._helper, self.namespaces["net"])
+            await namespace.set_sysctls(_NETWORK_DEFAULTS)
+            self.status = self.status._replace(ips=await self._network.attach(namespace))
+        if sysctls:
+            await self._helper.call("set_sysctls", namespaces=self.namespaces, values=sysctls)
+        for name, content in {
+            "hosts": hosts_file(config, self.hostname, self.status.ips or [self._network.node_address]),
+            "hostname": f"{self.hostname}\n",
+            "resolv.conf": resolver_file(config.dns),
+        }.items():
+            (self.directory / name).write_text(content)
+            (self.directory / name).chmod(0o644)
+        self._update(ready=True)
+
+    async def stop(self) -> None:
+        addresses = self.status.ips
+        if self.status.ready:
+            self._update(ready=False, ips=[])
+        await self._network.detach(addresses)
+        await _unmount(self._helper, self.directory)
+
+
+async def _unmount(helper: Helper, directory: Path) -> None:
+    await helper.call("unmount", targets=[directory / name for name in ("net", "uts", "ipc", "shm")])
+
+
+async def erase_sandbox(helper: Helper, directory: Path) -> None:
+    """Remove a sandbox that has no containers, however far it was set up."""
+    records.forget(directory)
+    await _unmount(helper, directory)
+    await helper.run(["rm", "-rf", directory])

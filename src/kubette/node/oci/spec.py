@@ -1,0 +1,132 @@
+"""A container's config.json, as the OCI runtime specification defines it."""
+
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kubette.node.oci import privileges
+from kubette.node.oci.sandbox import Sandbox
+from kubette.node.oci.users import User
+from kubette.node.runtime import ContainerConfig, Mount, RuntimeFailure
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MASKED = (
+    "/proc/acpi",
+    "/proc/asound",
+    "/proc/interrupts",
+    "/proc/kcore",
+    "/proc/keys",
+    "/proc/latency_stats",
+    "/proc/sched_debug",
+    "/proc/scsi",
+    "/proc/timer_list",
+    "/proc/timer_stats",
+    "/sys/devices/virtual/powercap",
+    "/sys/firmware",
+)
+_READ_ONLY = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
+_NAMESPACE_TYPES = {"net": "network", "uts": "uts", "ipc": "ipc"}
+
+
+def command_line(config: ContainerConfig, image: Mapping[str, Any]) -> list[str]:
+    if config.command:
+        return [*config.command, *config.args]
+    entrypoint = image.get("Entrypoint", [])
+    # An entrypoint of one empty word is how a Dockerfile clears the one that it inherits.
+    words = [*([] if entrypoint == [""] else entrypoint), *(config.args or image.get("Cmd", []))]
+    if not words:
+        raise RuntimeFailure("no command specified: neither the container nor its image has one")
+    return words
+
+
+def environment(config: ContainerConfig, image: Mapping[str, Any], hostname: str, home: str) -> list[str]:
+    from_image = dict(entry.split("=", 1) for entry in image.get("Env", []) if "=" in entry)
+    variables = {"PATH": _DEFAULT_PATH, "HOSTNAME": hostname, "HOME": home, **from_image, **config.env}
+    return [f"{name}={value}" for name, value in variables.items()]
+
+
+def process_spec(
+    config: ContainerConfig, image: Mapping[str, Any], hostname: str, user: User, capabilities: list[str]
+) -> dict[str, Any]:
+    process = {
+        "args": command_line(config, image),
+        "env": environment(config, image, hostname, user.home),
+        "cwd": posixpath.join("/", config.working_dir or image.get("WorkingDir", "")),
+        "user": {"uid": user.uid, "gid": user.gid, "additionalGids": user.groups},
+        "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), [f"CAP_{name}" for name in capabilities]),
+        "noNewPrivileges": config.security.no_new_privileges,
+    }
+    refuse_nul([*process["args"], *process["env"], process["cwd"]])
+    return process
+
+
+def refuse_nul(texts: list[str]) -> None:
+    """The OCI runtime would silently cut the text short there."""
+    if any("\0" in text for text in texts):
+        raise RuntimeFailure("a command, argument, variable or path contains a NUL byte")
+
+
+def _mounts(config: ContainerConfig, sandbox: Sandbox) -> list[dict[str, Any]]:
+    hardened = ["nosuid", "noexec", "nodev"]
+    kernel_access = "rw" if config.security.privileged else "ro"
+    fresh = [
+        ("/proc", "proc", hardened),
+        ("/dev", "tmpfs", ["nosuid", "strictatime", "mode=755", "size=65536k"]),
+        ("/dev/pts", "devpts", ["nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"]),
+        ("/dev/mqueue", "mqueue", hardened),
+        ("/sys", "sysfs", [*hardened, kernel_access]),
+        ("/sys/fs/cgroup", "cgroup", [*hardened, "relatime", kernel_access]),
+    ]
+    mounts = [{"destination": path, "type": kind, "source": kind, "options": options} for path, kind, options in fresh]
+    for mount in config.mounts:
+        refuse_nul([mount.host_path, mount.container_path])
+        if not Path(mount.host_path).exists():
+            raise RuntimeFailure(f"cannot mount {mount.host_path} at {mount.container_path}: it does not exist")
+    binds = [*sandbox.mounts(config.security.read_only_root), *config.mounts]
+    # The last mount on a path wins, and a directory is mounted before what lies inside it.
+    by_path = {posixpath.normpath("/" + mount.container_path.lstrip("/")): mount for mount in binds}
+    mounts += [_bind(path, by_path[path]) for path in sorted(by_path)]
+    # What a volume covers cannot be mounted on, and is not needed.
+    covered = tuple(f"{path}/" for path in by_path)
+    return [m for m in mounts if m["type"] == "bind" or not f"{m['destination']}/".startswith(covered)]
+
+
+def _bind(destination: str, mount: Mount) -> dict[str, Any]:
+    options = ["rbind", "rprivate", "ro" if mount.read_only else "rw"]
+    source = str(Path(mount.host_path).absolute())
+    return {"destination": destination, "type": "bind", "source": source, "options": options}
+
+
+def container_spec(
+    config: ContainerConfig,
+    image: Mapping[str, Any],
+    sandbox: Sandbox,
+    user: User,
+    *,
+    cgroup: str,
+    limits: Mapping[str, Any],
+    bounding_set: int,
+) -> dict[str, Any]:
+    security = config.security
+    capabilities = privileges.capabilities(security, bounding_set)
+    own = ["mount", "cgroup", *([] if sandbox.status.config.host_pid else ["pid"])]
+    shared = [{"type": _NAMESPACE_TYPES[kind], "path": str(path)} for kind, path in sandbox.namespaces.items()]
+    linux = {
+        "namespaces": [*({"type": kind} for kind in own), *shared],
+        "cgroupsPath": f"/{cgroup}",
+        "resources": {**limits, "devices": [{"allow": security.privileged, "access": "rwm"}]},
+    }
+    if security.privileged:
+        linux["devices"] = privileges.host_devices()
+    else:
+        linux |= {"maskedPaths": _MASKED, "readonlyPaths": _READ_ONLY}
+    if seccomp := privileges.seccomp_profile(security, capabilities):
+        linux["seccomp"] = seccomp
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": "rootfs", "readonly": security.read_only_root},
+        "process": process_spec(config, image, sandbox.hostname, user, capabilities),
+        "mounts": _mounts(config, sandbox),
+        "linux": linux,
+    }
