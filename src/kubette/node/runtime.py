@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from kubette.base.clock import Instant
+from kubette.node.images import Credentials
 
 
 class RuntimeFailure(Exception):
@@ -142,11 +143,6 @@ class ImageStatus(NamedTuple):
     """As the image states it: `name`, `uid` or `uid:gid`. Empty means root."""
 
 
-class RegistryCredentials(NamedTuple):
-    username: str
-    password: str
-
-
 class LogOptions(NamedTuple):
     follow: bool = False
     """Go on until the container has exited."""
@@ -228,7 +224,7 @@ class Runtime(Protocol):
     async def image_status(self, reference: str) -> ImageStatus | None:
         """None if the image is not on this node."""
 
-    async def pull_image(self, reference: str, credentials: Sequence[RegistryCredentials] = ()) -> ImageStatus:
+    async def pull_image(self, reference: str, credentials: Sequence[Credentials] = ()) -> ImageStatus:
         """Try each of the credentials in turn. Raises ImagePullFailure."""
 
     def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:

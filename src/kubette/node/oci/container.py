@@ -130,7 +130,10 @@ class Container:
             ending = {"exit_code": _KILLED, "reason": "ContainerStatusUnknown", "message": message}
         else:
             out_of_memory = self._node.cgroups.ran_out_of_memory(self.status.id)
-            ending = {"exit_code": code, "reason": "Completed" if not code else "OOMKilled" if out_of_memory else "Error"}
+            ending = {
+                "exit_code": code,
+                "reason": "Completed" if not code else "OOMKilled" if out_of_memory else "Error",
+            }
             # conmon notes the real time, which may be long past, and the cluster's clock may differ from it.
             if self.status.started_at is not None:
                 with suppress(FileNotFoundError):

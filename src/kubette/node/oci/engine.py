@@ -46,7 +46,7 @@ class Engine:
             "bundle": bundle,
             "persist-dir": bundle,
             "container-pidfile": bundle / "pid",
-            "log-path": f"k8s-file:{bundle / 'log'}",
+            "log-path": "k8s-file:log",  # Relative, since conmon cuts a path at a colon.
             "runtime": self._runtime,
             "runtime-arg": f"--root={self.state}",
         }
@@ -78,7 +78,9 @@ class Engine:
     async def heeds_signals(self, bundle: Path) -> bool:
         """The first process of a PID namespace never gets a signal for which it has made no arrangement."""
         try:
-            status = await self._helper.descriptor("open_path", path=f"/proc/{int((bundle / 'pid').read_text())}/status")
+            status = await self._helper.descriptor(
+                "open_path", path=f"/proc/{int((bundle / 'pid').read_text())}/status"
+            )
             with os.fdopen(status, errors="replace") as lines:
                 masks = [int(line.split()[1], 16) for line in lines if line.startswith(("SigCgt", "SigBlk"))]
         except (OSError, ValueError):
@@ -94,7 +96,7 @@ class Engine:
     async def execute(self, bundle: Path, process: Mapping[str, Any], timeout: float | None) -> ExecResult:
         name = f"exec-{os.urandom(8).hex()}"
         process_file, pid_file = bundle / f"{name}.json", bundle / f"{name}.pid"
-        command = [self._runtime, "--root", self.state, "exec", "--process", process_file, "--pid-file", pid_file]
+        command = [self._runtime, f"--root={self.state}", "exec", f"--process={process_file}", f"--pid-file={pid_file}"]
         stdout, stderr = bytearray(), bytearray()
         with ExitStack() as stack:
             stack.callback(process_file.unlink, missing_ok=True)

@@ -32,7 +32,6 @@ from kubette.node.runtime import (
     LogOptions,
     Machine,
     NotFound,
-    RegistryCredentials,
     RuntimeFailure,
     SandboxConfig,
     SandboxStatus,

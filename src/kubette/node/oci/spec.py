@@ -49,12 +49,13 @@ def environment(config: ContainerConfig, image: Mapping[str, Any], hostname: str
 def process_spec(
     config: ContainerConfig, image: Mapping[str, Any], hostname: str, user: User, capabilities: list[str]
 ) -> dict[str, Any]:
-    process = {
+    held = [f"CAP_{name}" for name in capabilities]
+    process: dict[str, Any] = {
         "args": command_line(config, image),
         "env": environment(config, image, hostname, user.home),
         "cwd": posixpath.join("/", config.working_dir or image.get("WorkingDir", "")),
         "user": {"uid": user.uid, "gid": user.gid, "additionalGids": user.groups},
-        "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), [f"CAP_{name}" for name in capabilities]),
+        "capabilities": {"bounding": held, "effective": held, "permitted": held},
         "noNewPrivileges": config.security.no_new_privileges,
     }
     refuse_nul([*process["args"], *process["env"], process["cwd"]])
