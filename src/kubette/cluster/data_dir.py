@@ -19,6 +19,7 @@ class DataDir:
         self.database = path / "state.db"
         self.kubeconfig = path / "kubeconfig"
         self.images = path / "images"
+        self.real_nodes = path / "oci"
         self.log = path / "kubette.log"
         self._lock, self._pid = path / "lock", path / "pid"
 

@@ -1,13 +1,12 @@
 """Builds nodes that run real containers. Import it only where `why_unavailable` finds no reason against."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kubette.base.clock import Clock
-from kubette.base.errors import UserError
 from kubette.base.netns import NetworkNamespace
 from kubette.network.fabric import Fabric
 from kubette.network.pods import RoutedPodNetwork
@@ -15,6 +14,9 @@ from kubette.node.images import ImageStore
 from kubette.node.oci.helper import SOCKET
 from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.runtime import OciRuntime
+from kubette.node.oci.support import Unavailable
+
+_T = TypeVar("_T")
 
 
 class RealNode(NamedTuple):
@@ -24,12 +26,23 @@ class RealNode(NamedTuple):
     """For the node's ServiceProxy."""
 
 
-async def stop_other_nodes(directory: Path, keep: Sequence[str] = ()) -> None:
-    """Stop what a crash left running on nodes that this run does not have."""
-    for socket in directory.glob(f"*/{SOCKET}"):
-        if socket.parent.name not in keep:
-            async with Helper.running(socket.parent, socket.parent.name):
-                pass
+async def stop_other_nodes(directory: Path, keep: Sequence[str] = ()) -> bool:
+    """Stop what a crash left running on nodes that this run does not have, and tell whether there were any."""
+    others = [socket.parent for socket in directory.glob(f"*/{SOCKET}") if socket.parent.name not in keep]
+    for other in others:
+        async with Helper.running(other, other.name):
+            pass
+    return bool(others)
+
+
+async def _all_at_once(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
+    """A failure is raised only once every job has ended."""
+    results = []
+    for outcome in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 @asynccontextmanager
@@ -50,10 +63,10 @@ async def real_nodes(
     try:
         try:
             await stop_other_nodes(directory, names)
-            helpers = [
-                await stack.enter_async_context(Helper.running(directory / name, name))
+            helpers = await _all_at_once(
+                stack.enter_async_context(Helper.running(directory / name, name))
                 for stack, name in zip(stacks, names, strict=True)
-            ]
+            )
             nodes = []
             for number, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
                 fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
@@ -62,10 +75,7 @@ async def real_nodes(
                 running = OciRuntime.running(helper, network, images, clock, program=program)
                 nodes.append(RealNode(helper.hostname, await stack.enter_async_context(running), helper.network))
         except OSError as error:
-            raise UserError(f"cannot set up real nodes: {error}") from error
+            raise Unavailable(f"real nodes cannot be set up: {error}") from error
         yield nodes
     finally:
-        # All at once, so that their containers share one grace period.
-        for outcome in await asyncio.gather(*(stack.aclose() for stack in stacks), return_exceptions=True):
-            if outcome:
-                raise outcome
+        await _all_at_once(stack.aclose() for stack in stacks)  # Their containers share one grace period.

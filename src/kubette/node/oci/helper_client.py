@@ -16,7 +16,7 @@ from typing import IO, Any, Self
 import kubette
 from kubette.base.errors import UserError
 from kubette.node.oci.helper import LOCK, MAX_DESCRIPTORS, MAX_PACKET, PROTOCOL, SOCKET, cgroups
-from kubette.node.oci.support import search_path
+from kubette.node.oci.support import Unavailable, search_path
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from kubette.node.oci.helper.keeper import main; main()"
 _LOG = "helper.log"
@@ -76,7 +76,7 @@ class Helper:
             except HelperGone:
                 (await self._stop()).close()
                 reason = (self.directory / _LOG).read_text().strip()
-                raise UserError(f"cannot start the node {self.hostname}: {reason}") from None
+                raise Unavailable(f"the node {self.hostname} cannot have namespaces of its own: {reason}") from None
         self.cgroups = {hierarchy: Path(path) for hierarchy, path in hello["cgroups"].items()}
         self.running_at_start = frozenset(hello["running"])
 

@@ -5,9 +5,15 @@ import shutil
 import sys
 from pathlib import Path
 
+from kubette.base.errors import UserError
+
 _NEEDED_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_SYS_ADMIN": 21}
 _NAMESPACES = ("mnt", "net", "pid", "uts", "ipc", "cgroup")
 _NO_UPPER_LAYER = ("overlay", "nfs", "nfs4", "9p", "vfat", "exfat", "cifs", "ecryptfs")
+
+
+class Unavailable(UserError):
+    """This machine cannot run real containers."""
 
 
 def search_path() -> str:
@@ -43,7 +49,7 @@ def why_unavailable(data_dir: Path | None = None) -> str | None:
 def _missing_permission() -> str | None:
     held = own_capabilities("CapEff")
     if lacking := [name for name, bit in _NEEDED_CAPABILITIES.items() if not held >> bit & 1]:
-        return f"no permission to make namespaces without {' and '.join(lacking)}: in a container, make it privileged"
+        return f"there is no permission to make namespaces without {' and '.join(lacking)}: in a container, make it privileged"
     if Path("/proc/self/uid_map").exists() and Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
         return "real containers need the machine's root, not that of a user namespace: run kubette with sudo"
     for kind in _NAMESPACES:
@@ -51,7 +57,7 @@ def _missing_permission() -> str | None:
             return f"this kernel has no {kind} namespaces: use a distribution's own kernel"
         limit = Path(f"/proc/sys/user/max_{kind}_namespaces")
         if limit.exists() and int(limit.read_text()) == 0:
-            return f"no permission to make {kind} namespaces: raise the sysctl user.{limit.name}"
+            return f"there is no permission to make {kind} namespaces: raise the sysctl user.{limit.name}"
     return None
 
 

@@ -1,0 +1,78 @@
+"""Decides whether pods are real or simulated, and starts what real ones need."""
+
+import logging
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from kubette.api.request import User
+from kubette.auth.authorization import MASTERS
+from kubette.base.errors import UserError
+from kubette.base.tasks import Tasks
+from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.data_dir import DataDir
+from kubette.cluster.settings import Settings
+from kubette.node.images import ImageStore
+from kubette.node.oci.support import Unavailable, why_unavailable
+from kubette.node.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def real_runtimes(
+    settings: Settings, plane: ControlPlane, names: Sequence[str]
+) -> AsyncIterator[dict[str, Runtime]]:
+    """The runtime of each node by its name, or none at all if pods are to be simulated."""
+    async with AsyncExitStack() as stack:
+        wanted = bool(names) and settings.runtime != "simulated"
+        runtimes: dict[str, Runtime] = {}
+        if settings.data_dir or wanted or settings.image_archives:
+            data_dir = DataDir(settings.data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            images = ImageStore(data_dir.images)
+            for archive in settings.image_archives:
+                await images.load_archive(archive)
+            try:
+                if wanted:
+                    runtimes = await _start(stack, plane, data_dir, images, names)
+            except Unavailable as reason:
+                if settings.runtime == "oci":
+                    raise UserError(f"cannot use --runtime oci: {reason}") from None
+                log.warning("pods are simulated, because %s", reason)
+            if not runtimes:
+                await stop_abandoned_nodes(data_dir)
+        yield runtimes
+
+
+async def _start(
+    stack: AsyncExitStack, plane: ControlPlane, data_dir: DataDir, images: ImageStore, names: Sequence[str]
+) -> dict[str, Runtime]:
+    settings = plane.settings
+    if reason := why_unavailable(data_dir.path):
+        raise Unavailable(reason)
+    services = [str(cidr) for cidr in settings.service_cidrs if cidr.version == 4]
+    pods = [str(cidr) for cidr in settings.pod_cidrs if cidr.version == 4]
+    if not (services and pods):
+        raise Unavailable("real containers need IPv4: add such a range to --service-cidr and --pod-cidr")
+
+    from kubette.cluster.real_nodes import real_nodes
+    from kubette.network.services import ServiceProxy
+
+    nodes = await stack.enter_async_context(
+        real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
+    )
+    tasks = await stack.enter_async_context(Tasks())
+    context = plane.context(User("system:kube-proxy", (MASTERS,)), "kube-proxy", tasks)
+    for node in nodes:
+        ServiceProxy(context, node.name, node.namespace, services[0]).start()
+    return {node.name: node.runtime for node in nodes}
+
+
+async def stop_abandoned_nodes(data_dir: DataDir) -> bool:
+    """End the containers that a crash left running, and tell whether there were real nodes to stop."""
+    if not data_dir.real_nodes.exists():
+        return False
+    from kubette.cluster.real_nodes import stop_other_nodes
+
+    return await stop_other_nodes(data_dir.real_nodes)
