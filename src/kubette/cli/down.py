@@ -11,10 +11,20 @@ from kubette.cluster.data_dir import DataDir
 _PATIENCE_SECONDS = 120
 
 
+def _stop_after_crash(data_dir: DataDir) -> bool:
+    import asyncio
+
+    from kubette.cluster.runtimes import stop_abandoned_nodes
+
+    with data_dir.claimed():
+        return asyncio.run(stop_abandoned_nodes(data_dir))
+
+
 def down(options: argparse.Namespace) -> None:
     data_dir = DataDir(options.data_dir)
     if (pid := data_dir.claimant()) is None:
-        print(f"No cluster is running in {data_dir.path}")
+        crashed = data_dir.real_nodes.exists() and _stop_after_crash(data_dir)
+        print(f"{'Stopped the nodes that a crash left' if crashed else 'No cluster is running'} in {data_dir.path}")
         return
     os.kill(pid, signal.SIGTERM)
     deadline = time.monotonic() + _PATIENCE_SECONDS
