@@ -1,6 +1,7 @@
 """The work queue: each key is worked on by one task at a time, and again if it was added meanwhile."""
 
-from collections import OrderedDict
+import heapq
+import itertools
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
@@ -15,7 +16,11 @@ class WorkQueue(Generic[K]):
         self, name: str, clock: Clock, tasks: Tasks, work: Callable[[K], Coroutine[Any, Any, None]], width: int
     ) -> None:
         self._name, self._clock, self._tasks, self._work, self._width = name, clock, tasks, work, width
-        self._waiting: OrderedDict[K, None] = OrderedDict()
+        self._waiting: set[K] = set()
+        self._line: list[tuple[int, int, K]] = []
+        self._arrivals = itertools.count()
+        self.rank: Callable[[K], int] = lambda _: 0
+        """Among waiting keys, the lowest rank goes first."""
         self._running: set[K] = set()
         self._again: set[K] = set()
         self._timers: dict[K, Timer] = {}
@@ -27,15 +32,15 @@ class WorkQueue(Generic[K]):
 
     def stop(self) -> None:
         self._open = False
-        self._waiting.clear()
         for timer in self._timers.values():
             timer.cancel()
 
     def add(self, key: K) -> None:
         if key in self._running:
             self._again.add(key)
-        else:
-            self._waiting[key] = None
+        elif key not in self._waiting:
+            self._waiting.add(key)
+            heapq.heappush(self._line, (self.rank(key), next(self._arrivals), key))
             self._dispatch()
 
     def wake_at(self, key: K, when: Instant | None) -> None:
@@ -48,7 +53,7 @@ class WorkQueue(Generic[K]):
     def _dispatch(self) -> None:
         # A key that has to wait needs no count of its own: those that it waits for are counted.
         while self._open and self._waiting and len(self._running) < self._width:
-            key, _ = self._waiting.popitem(last=False)
+            self._waiting.remove(key := heapq.heappop(self._line)[2])
             self._running.add(key)
             self._spawn(key)
 
@@ -59,7 +64,7 @@ class WorkQueue(Generic[K]):
             self._running.discard(key)
             if key in self._again:
                 self._again.discard(key)
-                self._waiting[key] = None
+                self.add(key)
             self._dispatch()
 
         task = self._tasks.spawn(self._work(key), label)
