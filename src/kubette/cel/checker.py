@@ -12,9 +12,11 @@ from kubette.cel.unification import TypeTooLarge, Unifier, most_general
 from kubette.cel.values import TypeValue, kind_of
 
 
-def check(source: str, tree: Node, variables: Mapping[str, Type]) -> tuple[Node, frozenset[str]]:
-    """The annotated tree, and the variables that it reads."""
-    checker = _Checker(source, variables)
+def check(
+    source: str, tree: Node, variables: Mapping[str, Type], hidden: frozenset[str]
+) -> tuple[Node, frozenset[str]]:
+    """The annotated tree, and the variables that it reads. It may not call the `hidden` functions."""
+    checker = _Checker(source, variables, hidden)
     try:
         tree = checker.visit(tree)
         tree.type = checker.types.resolve(tree.type, finally_=True)
@@ -28,10 +30,11 @@ def _is_open(checked: Type) -> bool:
 
 
 class _Checker:
-    def __init__(self, source: str, variables: Mapping[str, Type]) -> None:
+    def __init__(self, source: str, variables: Mapping[str, Type], hidden: frozenset[str]) -> None:
         self._source = source
         self._variables = variables
         self._locals: dict[str, Type] = {}
+        self._hidden = hidden
         self._formatting = 0
         self.types = Unifier()
         self.referenced: set[str] = set()
@@ -126,7 +129,7 @@ class _Checker:
             for operand in node.children:
                 self._require(operand, BOOL)
             return BOOL
-        if node.name not in functions:
+        if node.name not in functions or node.name in self._hidden:
             raise self._undeclared(node, node.name)
         result = self._choose_overloads(node)
         if problem := literals.prepare(node):
@@ -167,6 +170,8 @@ class _Checker:
         return common or self.types.fresh()
 
     def _macro(self, node: Macro) -> Type:
+        if node.name in self._hidden:
+            raise self._undeclared(node, node.name)
         source = node.children[0] = self.visit(node.children[0])
         bound = self._macro_variables(node, source)
         outer = self._locals

@@ -10,6 +10,7 @@ from kubette.cel.checker import check
 from kubette.cel.errors import CostExceeded, EvaluationError
 from kubette.cel.estimates import estimate
 from kubette.cel.evaluator import build
+from kubette.cel.library.lists import EXTENSIONS
 from kubette.cel.parser import parse
 from kubette.cel.steps import Run
 from kubette.cel.syntax import Node
@@ -53,13 +54,20 @@ class Program:
 
 
 class Environment:
-    """The variables that expressions may use. `with_bind` adds the `cel.bind` macro, which device selectors have."""
+    """The variables that expressions may use.
 
-    def __init__(self, variables: Mapping[str, Type], *, with_bind: bool = False) -> None:
+    `with_bind` adds the `cel.bind` macro, which device selectors have. `with_list_extensions` adds `sort`,
+    `flatten`, `lists.range` and their like, which upstream 1.34 allows only in expressions that are already stored.
+    """
+
+    def __init__(
+        self, variables: Mapping[str, Type], *, with_bind: bool = False, with_list_extensions: bool = False
+    ) -> None:
         self._variables = dict(variables)
         self._with_bind = with_bind
+        self._hidden = frozenset() if with_list_extensions else EXTENSIONS
 
     def compile(self, source: str) -> Program:
         """Parse and check, or raise CompileError."""
-        tree, referenced = check(source, parse(source, with_bind=self._with_bind), self._variables)
+        tree, referenced = check(source, parse(source, with_bind=self._with_bind), self._variables, self._hidden)
         return Program(source, tree, {name: self._variables[name] for name in referenced})

@@ -153,7 +153,7 @@ def _logical(operands: Sequence[Step], decisive: bool, cost: int) -> Step:
                 failure = failure or error
                 continue
             if value is decisive:
-                return decisive
+                return bool(value)
             if value is not neutral:
                 failure = failure or no_overload()
         if failure:

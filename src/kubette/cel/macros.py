@@ -98,7 +98,7 @@ def _quantifier(decisive: bool) -> Callable[[Run, _Turns, Step], bool]:
                 failure = failure or error
                 continue
             if value is decisive:
-                return decisive
+                return bool(value)
             if value is not neutral:
                 failure = failure or no_overload()
         if failure:

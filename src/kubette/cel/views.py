@@ -46,7 +46,7 @@ class MapView(_View, Mapping[Any, Any]):
         return self._part(key, self.type.item)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.raw)
+        yield from self.raw
 
 
 class ObjectView(_View, Mapping[str, Any]):
@@ -61,7 +61,7 @@ class ObjectView(_View, Mapping[str, Any]):
         return self._part(key, self.type.fields[name])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.raw)
+        yield from self.raw
 
     def by_json_key(self) -> dict[str, Any]:
         """Every property, with those that expressions cannot name left as they are."""

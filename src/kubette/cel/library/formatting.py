@@ -129,7 +129,7 @@ def _show_double(value: Any, verb: str, precision: int) -> str:
         return f"{value:,.{precision}f}"
     # Upstream writes the American typographic form, and takes the precision for a width.
     mantissa, exponent = f"{value:e}".split("e")
-    return f"{mantissa}\u202f\u00d7\u202f10{exponent.translate(_SUPERSCRIPTS)}".rjust(precision)
+    return f"{mantissa}\u00d710{exponent.translate(_SUPERSCRIPTS)}".rjust(precision)
 
 
 def _format(meter: Meter, template: str, arguments: Sequence[Any]) -> str:

@@ -13,6 +13,8 @@ from kubette.cel.times import duration_of
 from kubette.cel.types import BOOL, DOUBLE, DURATION, DYN, INT, UINT, A, list_of
 from kubette.cel.values import Duration, UInt, checked_int, checked_uint, kind_of
 
+#: Upstream 1.34 evaluates these in stored expressions, but refuses them in new ones.
+EXTENSIONS = frozenset({"distinct", "flatten", "lists.range", "reverse", "slice", "sort", "sortBy"})
 _LIST = list_of(A)
 _ADDERS: dict[type, Callable[[Any, Any], Any]] = {
     int: lambda a, b: checked_int(a + b),
