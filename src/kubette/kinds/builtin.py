@@ -3,6 +3,7 @@
 from kubette.kinds import coordination
 from kubette.kinds.core import config_map, namespace
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.pod.resources import pod_resources
 from kubette.registry.resource import Resource
 
 
@@ -11,4 +12,5 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         config_map.RESOURCE,
         coordination.LEASE,
         namespace.RESOURCE,
+        *pod_resources(dependencies),
     ]

@@ -1,0 +1,55 @@
+"""Binding: how a scheduler assigns a pod to a node."""
+
+from kubette.api.checks import fields, one_of, required
+from kubette.api.conditions import set_condition
+from kubette.api.fields import Field
+from kubette.api.ids import PODS
+from kubette.api.objects import Object, annotations_of, is_terminating, key_of, name_of, put
+from kubette.api.replies import Document, Single
+from kubette.api.status import ApiError, BadRequest, Conflict, success
+from kubette.registry.catalog import Catalog
+from kubette.registry.form import Form
+from kubette.registry.resource import Write
+from kubette.registry.storage import Storage
+
+BINDING = Form("v1", "Binding")
+
+_VALID = fields(target=fields(kind=one_of("Node"), name=required()))
+
+
+async def bind(storage: Storage, catalog: Catalog, write: Write) -> Single:
+    binding = write.obj
+    if write.request.name and write.request.name != name_of(binding):
+        raise BadRequest("name in URL does not match name in Binding object")
+    _VALID(root := Field.root(binding))
+    if errors := [str(error) for error in root.findings.errors]:
+        raise ApiError(errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]")
+    if not name_of(binding):
+        raise BadRequest("Name parameter required.")
+
+    def assign(pod: Object) -> None:
+        _check_preconditions(binding, pod)
+        if obstacle := _obstacle(pod):
+            raise Conflict.of(PODS._replace(plural="pods/binding"), name_of(pod), f"pod {name_of(pod)} {obstacle}")
+        pod["spec"]["nodeName"] = binding["target"]["name"]
+        put(pod["metadata"], "annotations", {**annotations_of(pod), **annotations_of(binding)})
+        set_condition(pod["status"], "PodScheduled", True, write.now, lastProbeTime=None)
+
+    await storage.modify(catalog[PODS], key_of(binding), assign, dry_run=write.request.dry_run)
+    return Single(Document.of(success(code=201)), 201)
+
+
+def _check_preconditions(binding: Object, pod: Object) -> None:
+    for name, title in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
+        actual = pod["metadata"][name]
+        if (wanted := binding["metadata"].get(name, actual)) != actual:
+            why = f"Precondition failed: {title} in precondition: {wanted}, {title} in object meta: {actual}"
+            raise Conflict.of(PODS, name_of(pod), why)
+
+
+def _obstacle(pod: Object) -> str:
+    if is_terminating(pod):
+        return "is being deleted, cannot be assigned to a host"
+    if node := pod["spec"].get("nodeName"):
+        return f'is already assigned to node "{node}"'
+    return "has non-empty .spec.schedulingGates" if pod["spec"].get("schedulingGates") else ""
