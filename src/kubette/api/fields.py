@@ -92,6 +92,10 @@ class Field:
         for key, value in (self.value or {}).items():
             yield key, Field(value, self.old.get(key) if self.old else None, self.findings, self, [key])
 
+    def entry(self, key: str) -> "Field":
+        """One entry of a map, which may be absent."""
+        return Field((self.value or {}).get(key), (self.old or {}).get(key), self.findings, self, [key])
+
     def holding(self, value: Any, old: Any = None) -> "Field":
         """This path with another value, for errors that upstream reports away from where the value is."""
         return Field(value, old, self.findings, self.parent, self._step)
