@@ -14,6 +14,7 @@ import pytest
 from kubette.base.errors import UserError
 from kubette.node.oci.helper import cgroups as helper_cgroups
 from kubette.node.runtime import DnsConfig, RuntimeFailure
+from tests.support.clusters import wait_until
 from tests.support.containers import cgroups_of, nodes, processes_in, processes_under
 from tests.support.programs import ROOT, require
 
@@ -68,7 +69,7 @@ async def crashed(tmp_path, store):
     finally:
         async with nodes(directory, store, 0):
             pass
-    assert not processes_under(directory)
+    wait_until(lambda: not processes_under(directory), "the keepers to end")
     assert not any(cgroup.exists() for cgroup in cgroups)
 
 

@@ -49,7 +49,7 @@ def why_unavailable(data_dir: Path | None = None) -> str | None:
 def _missing_permission() -> str | None:
     held = own_capabilities("CapEff")
     if lacking := [name for name, bit in _NEEDED_CAPABILITIES.items() if not held >> bit & 1]:
-        return f"there is no permission to make namespaces without {' and '.join(lacking)}: in a container, make it privileged"
+        return f"namespaces cannot be made without {' and '.join(lacking)}: in a container, make it privileged"
     if Path("/proc/self/uid_map").exists() and Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
         return "real containers need the machine's root, not that of a user namespace: run kubette with sudo"
     for kind in _NAMESPACES:

@@ -37,8 +37,8 @@ class Server:
             for descriptor, _ in poll.poll(_PATIENCE * 1000):
                 if descriptor == woken:
                     os.read(woken, 4096)
-                    self._reap()
-                else:
+                self._reap()  # Also before an answer, which must not call a child that has ended running.
+                if descriptor != woken:
                     self._answer(self._listener.accept()[0])
 
     def _stop(self) -> None:
