@@ -1,0 +1,1 @@
+"""Event: one object with two APIs."""

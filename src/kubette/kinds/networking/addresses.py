@@ -1,0 +1,67 @@
+"""IPAddress and ServiceCIDR."""
+
+from kubette.api.checks import each, fields, immutable, named, required
+from kubette.api.fields import Field
+from kubette.api.ids import IP_ADDRESSES, SERVICE_CIDRS
+from kubette.api.names import dns_subdomain, path_segment
+from kubette.api.objects import Object
+from kubette.kinds.shared.ips import canonical_cidr, canonical_ip, parse_cidr
+from kubette.registry.columns import AGE, NAME, column
+from kubette.registry.resource import Part, Resource, Strategy
+
+_SEGMENT = named(path_segment)
+_PARENT = fields(group=named(dns_subdomain), resource=required(_SEGMENT), name=required(_SEGMENT), namespace=_SEGMENT)
+
+
+def _parent(address: Object) -> str:
+    parent = address["spec"]["parentRef"]
+    resource = f"{parent['resource']}.{parent['group']}" if "group" in parent else parent["resource"]
+    return "/".join(filter(None, (resource.lower(), parent.get("namespace"), parent["name"])))
+
+
+def _valid_address(address: Field) -> None:
+    (immutable if address.updating else required(_PARENT))(address["spec"]["parentRef"])
+
+
+IP_ADDRESS = Resource(
+    IP_ADDRESSES,
+    "IPAddress",
+    Strategy(validate=_valid_address, name_format=canonical_ip),
+    namespaced=False,
+    short_names=("ip",),
+    columns=(NAME, column("ParentRef", _parent)),
+)
+
+
+def _one_per_family(cidrs: Field) -> None:
+    if len(cidrs.value) > 2:
+        cidrs.invalid("may only hold up to 2 values")
+        return
+    each(canonical_cidr)(cidrs)
+    versions = {cidr.version for text in cidrs.value if (cidr := parse_cidr(text))}
+    if len(cidrs.value) == 2 and len(versions) < 2:
+        cidrs.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64")
+
+
+def _valid_cidr(service_cidr: Field) -> None:
+    """An update may add the second family, and nothing else."""
+    cidrs = service_cidr["spec"]["cidrs"]
+    if not cidrs.updating:
+        required(_one_per_family, detail="at least one CIDR required")(cidrs)
+    elif (len(cidrs.old), len(cidrs.value or ())) not in ((1, 1), (2, 2), (1, 2)):
+        immutable(cidrs)
+    elif changed := [cidr for cidr in cidrs if cidr.old and cidr.changed]:
+        for cidr in changed:
+            immutable(cidr)
+    elif cidrs.changed:
+        _one_per_family(cidrs)
+
+
+SERVICE_CIDR = Resource(
+    SERVICE_CIDRS,
+    "ServiceCIDR",
+    Strategy(validate=_valid_cidr),
+    namespaced=False,
+    subresources=(Part("status"),),
+    columns=(NAME, column("CIDRs", lambda cidr: ",".join(cidr["spec"]["cidrs"])), AGE),
+)

@@ -1,0 +1,1 @@
+"""Service, with the addresses and ports that it is given."""

@@ -1,0 +1,15 @@
+"""What the ports of Services, Endpoints and EndpointSlices have in common."""
+
+from collections.abc import Sequence
+
+from kubette.api.checks import one_of
+
+protocol = one_of("SCTP", "TCP", "UDP")
+
+_MOST_SHOWN = 3
+
+
+def first_few(items: Sequence[str], absent: str) -> str:
+    """A list as a table's cell shows it."""
+    shown = ",".join(items[:_MOST_SHOWN])
+    return f"{shown} + {len(items) - _MOST_SHOWN} more..." if len(items) > _MOST_SHOWN else shown or absent
