@@ -1,0 +1,1 @@
+"""Rolls a Deployment out through one ReplicaSet for each version of its pod template."""

@@ -1,0 +1,93 @@
+"""The little that workload controllers need to know of a pod, so that they do not decode thousands on each run."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from kubette.api.conditions import condition_of
+from kubette.api.objects import Key, Object, annotations_of, dig, is_terminating, key_of, labels_of, uid_of
+from kubette.api.timestamps import parse_time
+from kubette.base.clock import Instant
+
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_PHASE_ORDER = {"Unknown": 1, "Running": 2}
+
+
+class PodFacts(NamedTuple):
+    key: Key
+    uid: str
+    labels: Mapping[str, str]
+    node: str
+    phase: str
+    terminating: bool
+    active: bool
+    """Neither finished nor on its way out."""
+    ready: bool
+    ready_since: Instant | None
+    created: Instant
+    restarts: int
+    deletion_cost: int
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    def available(self, min_ready_seconds: int, now: Instant) -> bool:
+        if not (self.ready and min_ready_seconds):
+            return self.ready
+        return self.ready_since is not None and self.ready_since + min_ready_seconds <= now
+
+
+def pod_facts(pod: Object) -> PodFacts:
+    """For `Cache.view`."""
+    phase, condition = dig(pod, "status", "phase", default=""), condition_of(pod, "Ready") or {}
+    ready = condition.get("status") == "True"
+    since = condition.get("lastTransitionTime") if ready else None
+    cost = annotations_of(pod).get(_DELETION_COST)
+    return PodFacts(
+        key_of(pod),
+        uid_of(pod),
+        labels_of(pod),
+        pod["spec"].get("nodeName", ""),
+        phase,
+        is_terminating(pod),
+        not is_terminating(pod) and phase not in ("Succeeded", "Failed"),
+        ready,
+        parse_time(since) if since else None,
+        parse_time(pod["metadata"]["creationTimestamp"]),
+        max((each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=())), default=0),
+        int(cost) if cost and re.fullmatch("-?[0-9]{1,10}", cost) else 0,
+    )
+
+
+def state_changed(old: Object, new: Object) -> bool:
+    """For triggers: whether an update can change how a workload counts a pod."""
+
+    def state(pod: Object) -> object:
+        ready = condition_of(pod, "Ready")
+        return dig(pod, "status", "phase"), is_terminating(pod), dig(ready, "status") == "True" and ready
+
+    return state(old) != state(new)
+
+
+def next_available(pods: Iterable[PodFacts], min_ready_seconds: int, now: Instant) -> Instant | None:
+    """When the next of these pods will have been ready for long enough."""
+    if not min_ready_seconds:
+        return None
+    times = (pod.ready_since + min_ready_seconds for pod in pods if pod.ready_since is not None)
+    return min((time for time in times if time > now), default=None)
+
+
+def deletion_order(pods: Iterable[PodFacts], crowding: Mapping[str, int], now: Instant) -> list[PodFacts]:
+    """The pods that will be missed least come first. `crowding` counts related pods by node."""
+
+    def magnitude(since: Instant | None) -> int:
+        # Ages within a factor of two are alike, so that pods made together do not all go together.
+        return -1 if since is None else int(max(now - since, 0) * 1e9).bit_length()
+
+    def worth(pod: PodFacts) -> tuple[int | str, ...]:
+        progress = bool(pod.node), _PHASE_ORDER.get(pod.phase, 0), pod.ready
+        history = magnitude(pod.ready_since), -pod.restarts, magnitude(pod.created)
+        return *progress, pod.deletion_cost, -crowding.get(pod.node, 0), *history, pod.uid
+
+    return sorted(pods, key=worth)
