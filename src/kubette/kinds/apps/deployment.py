@@ -5,7 +5,7 @@ from kubette.api.fields import Field
 from kubette.api.ids import DEPLOYMENTS
 from kubette.api.objects import Object, annotations_of
 from kubette.kinds.apps import workload
-from kubette.kinds.pod.template import default_template
+from kubette.kinds.pod.template import container_columns, default_template
 from kubette.registry.columns import AGE, NAME
 from kubette.registry.resource import Part, Resource, Scale, Strategy, Write, spec_of
 
@@ -93,7 +93,7 @@ RESOURCE = Resource(
         workload.count_column("Up-to-date", "status.updatedReplicas", "string"),
         workload.count_column("Available", "status.availableReplicas", "string"),
         AGE,
-        *workload.CONTAINER_COLUMNS,
+        *container_columns(),
         workload.SELECTOR,
     ),
 )

@@ -6,7 +6,7 @@ from kubette.api.ids import REPLICA_SETS, REPLICATION_CONTROLLERS
 from kubette.api.objects import Object, dig
 from kubette.api.selectors import Selector
 from kubette.kinds.apps import workload
-from kubette.kinds.pod.template import default_template, valid_template
+from kubette.kinds.pod.template import container_columns, default_template, valid_template
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Part, Resource, Scale, Strategy, selectable, spec_of
 
@@ -59,7 +59,7 @@ _COLUMNS = (
     workload.count_column("Current", "status.replicas"),
     workload.count_column("Ready", "status.readyReplicas"),
     AGE,
-    *workload.CONTAINER_COLUMNS,
+    *container_columns(),
 )
 _FIELDS = {"status.replicas": selectable("status.replicas", "0")}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from kubette.api.checks import Rule, always, fields, label_selector, non_negative, one_of
+from kubette.api.checks import Rule, always, fields, label_selector, non_negative, one_of, required
 from kubette.api.fields import Field
 from kubette.api.names import dns_label
 from kubette.api.objects import Object, dig, name_of
@@ -13,9 +13,9 @@ from kubette.registry.columns import Column, column, field_column
 from kubette.registry.resource import Write
 
 
-def passes(rule: Rule, value: object, gates: frozenset[str] = frozenset()) -> bool:
+def passes(rule: Rule, value: object) -> bool:
     """Whether a value follows a rule. Nothing is reported."""
-    rule(root := Field.root(value, gates=gates))
+    rule(root := Field.root(value))
     return not root.findings.errors
 
 
@@ -25,18 +25,20 @@ def labels_match(spec: Field, selector: Selector) -> None:
         labels.invalid("`selector` does not match template `labels`")
 
 
+def well_formed_selector(selector: Field) -> None:
+    label_selector(selector)
+    if selector.is_set and not any(selector.value.values()):
+        selector.invalid("empty selector is invalid for a workload")
+
+
 def usable_selector(spec: Field) -> Selector | None:
     """Checks `spec.selector`, and returns it unless it is malformed."""
     selector = spec["selector"]
-    if not selector.is_set:
-        selector.missing()
-    elif not any(selector.value.values()):
-        selector.invalid("empty selector is invalid for a workload")
-    elif not passes(label_selector, selector.value):
-        label_selector(selector)
-        selector.invalid("invalid label selector")
-        return None
-    return Selector.of(selector.value)
+    required(well_formed_selector)(selector)
+    if passes(label_selector, selector.value):
+        return Selector.of(selector.value)
+    selector.invalid("invalid label selector")
+    return None
 
 
 def _no_deadline(deadline: Field) -> None:
@@ -119,14 +121,5 @@ def count_column(name: str, path: str, type: str = "integer") -> Column:
     return field_column(name, path, 0, type)
 
 
-def _container_column(name: str, field: str) -> Column:
-    def cell(workload: Object) -> str:
-        containers = dig(workload, "spec", "template", "spec", "containers", default=())
-        return ",".join(container.get(field, "") for container in containers)
-
-    return column(name, cell, wide=True)
-
-
 READY = column("Ready", lambda obj: f"{obj['status'].get('readyReplicas', 0)}/{obj['spec']['replicas']}")
-CONTAINER_COLUMNS = (_container_column("Containers", "name"), _container_column("Images", "image"))
 SELECTOR = column("Selector", selector_text, wide=True)
