@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from kubette.api.conditions import condition_of
 from kubette.api.objects import Key, Object, annotations_of, dig, is_terminating, key_of, labels_of, uid_of
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
+from kubette.rules.pods import is_active, is_finished, node_name_of, ready_since
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_ORDER = {"Unknown": 1, "Running": 2}
@@ -22,38 +22,34 @@ class PodFacts(NamedTuple):
     terminating: bool
     active: bool
     """Neither finished nor on its way out."""
-    ready: bool
+    finished: bool
     ready_since: Instant | None
     created: Instant
     restarts: int
     deletion_cost: int
 
     @property
-    def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+    def ready(self) -> bool:
+        return self.ready_since is not None
 
     def available(self, min_ready_seconds: int, now: Instant) -> bool:
-        if not (self.ready and min_ready_seconds):
-            return self.ready
-        return self.ready_since is not None and self.ready_since + min_ready_seconds <= now
+        # Without a wait the time does not count, for the node's clock may be ahead.
+        return self.ready_since is not None and (not min_ready_seconds or self.ready_since + min_ready_seconds <= now)
 
 
 def pod_facts(pod: Object) -> PodFacts:
     """For `Cache.view`."""
-    phase, condition = dig(pod, "status", "phase", default=""), condition_of(pod, "Ready") or {}
-    ready = condition.get("status") == "True"
-    since = condition.get("lastTransitionTime") if ready else None
     cost = annotations_of(pod).get(_DELETION_COST)
     return PodFacts(
         key_of(pod),
         uid_of(pod),
         labels_of(pod),
-        pod["spec"].get("nodeName", ""),
-        phase,
+        node_name_of(pod),
+        dig(pod, "status", "phase", default=""),
         is_terminating(pod),
-        not is_terminating(pod) and phase not in ("Succeeded", "Failed"),
-        ready,
-        parse_time(since) if since else None,
+        is_active(pod),
+        is_finished(pod),
+        ready_since(pod),
         parse_time(pod["metadata"]["creationTimestamp"]),
         max((each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=())), default=0),
         int(cost) if cost and re.fullmatch("-?[0-9]{1,10}", cost) else 0,
@@ -64,8 +60,7 @@ def state_changed(old: Object, new: Object) -> bool:
     """For triggers: whether an update can change how a workload counts a pod."""
 
     def state(pod: Object) -> object:
-        ready = condition_of(pod, "Ready")
-        return dig(pod, "status", "phase"), is_terminating(pod), dig(ready, "status") == "True" and ready
+        return dig(pod, "status", "phase"), is_terminating(pod), ready_since(pod)
 
     return state(old) != state(new)
 

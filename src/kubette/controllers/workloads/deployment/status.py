@@ -62,7 +62,9 @@ class Report:
         if available >= min_available(self._deployment):
             self._set("Available", True, "MinimumReplicasAvailable", "Deployment has minimum availability.")
         else:
-            self._set("Available", False, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
+            self._set(
+                "Available", False, "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
+            )
 
     def judge_rollout(self, new: Object | None, old: Sequence[Object]) -> None:
         """After `count`: whether the rollout is done, moving or stuck."""
