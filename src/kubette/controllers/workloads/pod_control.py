@@ -1,13 +1,16 @@
 """Creates and deletes a workload's pods, with the Events that go with it."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from kubette.api.ids import PODS
 from kubette.api.objects import Key, Object, controller_reference, name_of, namespace_of
 from kubette.api.status import ApiError
 from kubette.client.client import Client
 from kubette.control.events import Recorder
+
+_T = TypeVar("_T")
 
 BURST = 500
 """The most pods that one run creates or deletes. Their events start the next run."""
@@ -38,20 +41,24 @@ async def all_at_once(calls: Iterable[Awaitable[object]]) -> None:
             raise outcome
 
 
+async def slow_start(items: Sequence[_T], create: Callable[[_T], Awaitable[None]]) -> None:
+    """In batches of 1, 2, 4 and so on, so that a template that is refused costs one request."""
+    done = 0
+    try:
+        while batch := items[done : min(2 * done + 1, BURST)]:
+            await all_at_once(map(create, batch))
+            done += len(batch)
+    except ApiError as error:
+        if not namespace_is_ending(error):
+            raise
+
+
 class PodControl:
     def __init__(self, client: Client, events: Recorder) -> None:
         self._client, self._events = client, events
 
     async def create(self, owner: Object, pods: Sequence[Object]) -> None:
-        """A slow start, in batches of 1, 2, 4 and so on: a template that is refused costs one request."""
-        done = 0
-        try:
-            while batch := pods[done : min(2 * done + 1, BURST)]:
-                await all_at_once(self._create(owner, pod) for pod in batch)
-                done += len(batch)
-        except ApiError as error:
-            if not namespace_is_ending(error):
-                raise
+        await slow_start(pods, lambda pod: self._create(owner, pod))
 
     async def delete(self, owner: Object, pods: Sequence[Key]) -> None:
         await all_at_once(self._delete(owner, key) for key in pods[:BURST])

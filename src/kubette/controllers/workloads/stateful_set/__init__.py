@@ -1,0 +1,1 @@
+"""Keeps a StatefulSet's numbered pods and their volume claims."""
