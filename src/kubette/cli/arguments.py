@@ -59,6 +59,8 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     )
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     flag("--api-only", action="store_true", help="run no controllers, scheduler or nodes")
+    flag("--controllers", type=_words, default=("*",), metavar="LIST", help="which to run, as in '*,-deployment'")
+    flag("--scheduler-config", type=_path, metavar="FILE", help="a KubeSchedulerConfiguration")
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
         purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"
         flag(f"--{name}-cidr", type=_networks, default=default, metavar="CIDR", help=purpose)
@@ -72,6 +74,10 @@ def _default_data_dir() -> Path:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(word.strip() for word in text.split(",") if word.strip())
 
 
 def _number(most: int) -> Callable[[str], int]:

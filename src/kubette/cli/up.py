@@ -25,6 +25,8 @@ def up(options: argparse.Namespace) -> None:
         runtime=options.runtime,
         image_archives=tuple(options.image_archive),
         api_only=options.api_only,
+        controllers=options.controllers,
+        scheduler_config=options.scheduler_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,
     )

@@ -97,6 +97,10 @@ class Client:
             return False
         return True
 
+    async def delete_collection(self, resource: ResourceId, namespace: str = "", labels: str = "") -> None:
+        options, body = Options.of(labelSelector=labels), {"propagationPolicy": "Background"}
+        await self.send(Request("deletecollection", resource, namespace, options=options, body=body))
+
     async def list(self, resource: ResourceId, namespace: str = "", labels: str = "", fields: str = "") -> list[Object]:
         listing = await self.listing(resource, namespace, labels, fields)
         return [document.decode() for document in listing.documents]

@@ -4,10 +4,26 @@ from kubette.api.request import User
 from kubette.auth.authorization import MASTERS
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
-from kubette.controllers.roster import CONTROLLERS
+from kubette.control.reconciler import Reconciler
+from kubette.controllers.cluster.namespace_contents import RootCaPublisher
+from kubette.controllers.cluster.node_ipam import NodeIpam
+from kubette.controllers.roster import chosen_controllers
+from kubette.scheduler.configuration import read_configuration
+from kubette.scheduler.scheduler import Scheduler
 
 
 def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
     context = plane.context(User("system:kube-controller-manager", (MASTERS,)), "kube-controller-manager", tasks)
-    for controller in [make(context) for make in CONTROLLERS]:
-        controller.start()
+    # What some controllers need besides the context.
+    needs: dict[type[Reconciler], tuple[object, ...]] = {
+        NodeIpam: (plane.settings.pod_cidrs,),
+        RootCaPublisher: (plane.keys.authority.certificate,),
+    }
+    for controller in chosen_controllers(plane.settings.controllers):
+        controller(context, *needs.get(controller, ())).start()
+
+
+def start_scheduler(plane: ControlPlane, tasks: Tasks) -> None:
+    context = plane.context(User("system:kube-scheduler", (MASTERS,)), "kube-scheduler", tasks)
+    path = plane.settings.scheduler_config
+    Scheduler(context, read_configuration(path) if path else {}, plane.storage.random).start()

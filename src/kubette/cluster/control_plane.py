@@ -9,6 +9,7 @@ from kubette.api.ids import NAMESPACES
 from kubette.api.replies import Reply
 from kubette.api.request import Request, User
 from kubette.api.status import AlreadyExists
+from kubette.api.versions import version_rank
 from kubette.auth.authentication import AUTHENTICATED, Authenticator
 from kubette.auth.authorization import MASTERS, Authorizer
 from kubette.base.clock import Clock
@@ -16,6 +17,7 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
+from kubette.control.discovery import Discovery, Kind
 from kubette.control.informers import Informers
 from kubette.control.reconciler import Context
 from kubette.kinds.builtin import builtin_resources
@@ -31,7 +33,7 @@ _SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system"
 class ControlPlane:
     def __init__(self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks) -> None:
         self.settings, self.keys, self.clock = settings, keys, clock
-        self.catalog = Catalog()
+        self.catalog, self._discovery = Catalog(), Discovery()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
         self.authenticator = Authenticator()
@@ -39,6 +41,12 @@ class ControlPlane:
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
         self._pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
         self.catalog.add(builtin_resources(Dependencies(self.storage, self.catalog, self._own, settings.service_cidrs)))
+        self._rediscover()
+        self.catalog.on_change(lambda _: self._rediscover())
+
+    def _rediscover(self) -> None:
+        least_preferred_first = sorted(self.catalog, key=lambda each: version_rank(each.id.version), reverse=True)
+        self._discovery.replace(Kind(each.id, each.kind, each.namespaced, each.verbs) for each in least_preferred_first)
 
     def handle(self, request: Request) -> Awaitable[Reply]:
         return self._pipeline.handle(request)
@@ -49,7 +57,9 @@ class ControlPlane:
     def context(self, user: User, agent: str, tasks: Tasks) -> Context:
         """What a component needs to run under its own identity."""
         client = self.client(user, agent)
-        return Context(client, Informers(client, self.clock, tasks), self.clock, tasks, self.settings.gates)
+        return Context(
+            client, Informers(client, self.clock, tasks), self.clock, tasks, self.settings.gates, self._discovery
+        )
 
     async def start(self) -> None:
         """Returns once requests can be served."""

@@ -9,7 +9,7 @@ from kubette.auth.authorization import MASTERS
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
-from kubette.cluster.components import start_controllers
+from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.keys import load_keys
@@ -47,7 +47,8 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         await plane.start()
         await stack.enter_async_context(serving(plane, bound))
         if not settings.api_only:
-            start_controllers(plane, await stack.enter_async_context(Tasks()))
+            start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))
+            start_scheduler(plane, tasks)
 
         if settings.kubeconfig:
             credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)

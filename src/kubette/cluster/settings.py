@@ -16,6 +16,9 @@ class Settings:
     runtime: Literal["auto", "oci", "simulated"] = "simulated"
     image_archives: tuple[Path, ...] = ()
     api_only: bool = False
+    controllers: tuple[str, ...] = ("*",)
+    """In upstream's syntax: `*` is all, `name` turns one on and `-name` off."""
+    scheduler_config: Path | None = None
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
     gates: frozenset[str] = frozenset()

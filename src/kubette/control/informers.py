@@ -8,7 +8,7 @@ from contextlib import closing
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Key, uid_of
 from kubette.api.replies import Document, Event
-from kubette.api.status import ApiError, Expired
+from kubette.api.status import ApiError, Expired, NotFound
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
@@ -38,6 +38,10 @@ class Informer:
                     await self._follow()
                 except Expired:
                     continue
+                except NotFound:
+                    # A resource that is not served has no objects.
+                    await self._replace(())
+                    self._advance(0)
                 except ApiError as error:
                     log.info("cannot watch %s: %s", self._resource, error)
                 except Exception:
@@ -46,6 +50,13 @@ class Informer:
         finally:
             self.stopped = True
             self._progress.set()
+
+    def finish(self) -> None:
+        """Its resource is gone, and with it the objects."""
+        self.stopped = True
+        self._progress.set()
+        for key in self.cache:
+            self._store(key, None)
 
     async def progress(self) -> None:
         """Wait for the next batch of changes."""
@@ -125,8 +136,9 @@ class Informers:
 
     def stop(self, resource: ResourceId) -> None:
         """For a resource that is no longer served."""
-        for _, task in self._running.pop(resource, {}).values():
+        for informer, task in self._running.pop(resource, {}).values():
             task.cancel()
+            informer.finish()
 
     async def synced(self) -> None:
         """Wait until each informer that has been asked for so far holds its first list."""

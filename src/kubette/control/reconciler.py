@@ -11,6 +11,7 @@ from kubette.base.clock import Clock, Instant
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.client.journal import journal
+from kubette.control.discovery import Discovery
 from kubette.control.events import Recorder
 from kubette.control.informers import Informers
 from kubette.control.queue import WorkQueue
@@ -32,6 +33,7 @@ class Context(NamedTuple):
     clock: Clock
     tasks: Tasks
     gates: frozenset[str]
+    discovery: Discovery
 
 
 class Reconciler(ABC):
@@ -41,13 +43,15 @@ class Reconciler(ABC):
     """
 
     name: ClassVar[str]
-    """Upstream's name for the controller. Its Events come from this source."""
+    """Upstream's name for the controller."""
+    source: ClassVar[str] = ""
+    """Where its Events come from, if not from `name`."""
     width: ClassVar[int] = 8
     """How many keys may be in progress at once."""
 
     def __init__(self, context: Context) -> None:
-        self.client, self.informers, self.clock, self.tasks, self.gates = context
-        self.events = Recorder(self.name, self.client, self.clock, self.tasks)
+        self.client, self.informers, self.clock, self.tasks, self.gates, self.discovery = context
+        self.events = Recorder(self.source or self.name, self.client, self.clock, self.tasks)
         self.queue: WorkQueue[Key] = WorkQueue(self.name, self.clock, self.tasks, self._attempt, self.width)
         self._failures: dict[Key, int] = {}
 

@@ -1,13 +1,62 @@
-"""Every controller."""
+"""Every controller, and the choice among them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from kubette.control.reconciler import Context, Reconciler
+from kubette.base.errors import UserError
+from kubette.control.reconciler import Reconciler
+from kubette.controllers.cluster.garbage_collector import GarbageCollector
+from kubette.controllers.cluster.namespace_contents import DefaultServiceAccounts, RootCaPublisher
+from kubette.controllers.cluster.namespaces import NamespaceController
+from kubette.controllers.cluster.node_ipam import NodeIpam
+from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
+from kubette.controllers.cluster.pod_collector import PodCollector
+from kubette.controllers.cluster.taint_eviction import TaintEviction
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
 
-CONTROLLERS: tuple[Callable[[Context], Reconciler], ...] = (
+CONTROLLERS: tuple[type[Reconciler], ...] = (
+    DefaultServiceAccounts,
     Deployments,
+    GarbageCollector,
+    NamespaceController,
+    NodeIpam,
+    NodeLifecycle,
+    PodCollector,
     ReplicaSets,
     ReplicationControllers,
+    RootCaPublisher,
+    TaintEviction,
 )
+
+# Upstream's older names, where they are more than the name without dashes and "controller".
+_ALIASES = {
+    "attachdetach": "persistentvolume-attach-detach-controller",
+    "csrapproving": "certificatesigningrequest-approving-controller",
+    "csrcleaner": "certificatesigningrequest-cleaner-controller",
+    "csrsigning": "certificatesigningrequest-signing-controller",
+    "endpoint": "endpoints-controller",
+    "horizontalpodautoscaling": "horizontal-pod-autoscaler-controller",
+    "persistentvolume-expander": "persistentvolume-expander-controller",
+    "podgc": "pod-garbage-collector-controller",
+    "pv-protection": "persistentvolume-protection-controller",
+    "pvc-protection": "persistentvolumeclaim-protection-controller",
+    "root-ca-cert-publisher": "root-ca-certificate-publisher-controller",
+}
+
+
+def chosen_controllers(words: Sequence[str]) -> list[type[Reconciler]]:
+    """By upstream's syntax: `*` is all, `name` turns one on and `-name` off. The first mention of one counts."""
+    by_name = {_plain(controller.name): controller for controller in CONTROLLERS}
+    wishes: dict[type[Reconciler], bool] = {}
+    for word in words:
+        if word != "*":
+            name = word.removeprefix("-")
+            if not (controller := by_name.get(_plain(_ALIASES.get(name, name)))):
+                known = ", ".join(sorted(controller.name for controller in CONTROLLERS))
+                raise UserError(f"--controllers: {name!r} is not a controller. These are: {known}")
+            wishes.setdefault(controller, name == word)
+    return [controller for controller in CONTROLLERS if wishes.get(controller, "*" in words)]
+
+
+def _plain(name: str) -> str:
+    return name.removesuffix("-controller").replace("-", "")

@@ -1,0 +1,90 @@
+"""What a scheduler plugin is."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from kubette.api.checks import Rule, fields
+from kubette.api.ids import ResourceId
+from kubette.api.objects import Object
+from kubette.control.reconciler import Context
+from kubette.scheduler.pods import PodInfo
+from kubette.scheduler.state import ClusterState, NodeInfo
+
+MAX_SCORE = 100
+
+POD_PLACED, POD_LEFT = "a pod was placed", "a pod left"
+Happening: TypeAlias = ResourceId | str
+"""One of the two above, or a change to an object of a resource."""
+
+
+class Candidate(NamedTuple):
+    """The pod that is being scheduled."""
+
+    obj: Object
+    info: PodInfo
+
+    @property
+    def spec(self) -> Object:
+        spec: Object = self.obj["spec"]
+        return spec
+
+
+class Rejection(NamedTuple):
+    reasons: tuple[str, ...]
+    final: bool = False
+    """Whether taking other pods off the node cannot help."""
+
+
+def rejection(reason: str, *, final: bool = False) -> Rejection:
+    return Rejection((reason,), final)
+
+
+class Unschedulable(Exception):
+    """Raised by `filter` when no node can do, with the reason."""
+
+
+NodeFilter: TypeAlias = Callable[[NodeInfo], Rejection | None]
+
+
+class Plugin:
+    """Overrides the steps that it takes part in. They come in this order."""
+
+    name: ClassVar[str]
+    weight: ClassVar[int] = 1
+    retry_on: ClassVar[tuple[Happening, ...]] = ()
+    """What may let a pod through that it rejected, besides a change to that pod or to a node."""
+    arguments: ClassVar[Object] = {}
+    """What a profile's pluginConfig may give, as a literal for `kubette.schema.shapes`."""
+    valid_arguments: ClassVar[Rule] = fields()
+
+    def __init__(self, context: Context, cluster: ClusterState, args: Object) -> None:
+        self.client, self.informers, self.cluster, self.args = context.client, context.informers, cluster, args
+
+    def only_nodes(self, pod: Candidate) -> set[str] | None:
+        """The names of the only nodes worth trying, if the pod narrows them down."""
+        return None
+
+    def filter(self, pod: Candidate) -> NodeFilter | None:
+        """A test of nodes for this pod, good until the cluster's state changes. None if any node will do."""
+        return None
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+        """From 0 to MAX_SCORE for each node. None if it has no preference."""
+        return None
+
+    def reserve(self, pod: Candidate, node: NodeInfo) -> None:
+        """Set aside what the pod needs there, before the next pod is looked at."""
+
+    async def prepare_binding(self, pod: Candidate, node_name: str) -> bool:
+        """False keeps the pod waiting, until this is called again after one of `retry_on`. May raise Unschedulable."""
+        return True
+
+    def release(self, pod: PodInfo) -> None:
+        """The pod is bound, or will not be: forget what was reserved."""
+
+
+def scaled(scores: Sequence[int], *, reverse: bool = False) -> list[int]:
+    """Scores stretched so that the highest is MAX_SCORE, or with `reverse` 0."""
+    highest = max(scores) or 1
+    stretched = (MAX_SCORE * score // highest for score in scores)
+    return [MAX_SCORE - score if reverse else score for score in stretched]

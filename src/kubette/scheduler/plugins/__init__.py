@@ -1,0 +1,1 @@
+"""Scheduler plugins, under upstream's names."""

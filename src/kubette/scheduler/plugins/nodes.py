@@ -1,0 +1,130 @@
+"""Plugins that look at a node's own traits."""
+
+from collections.abc import Sequence
+
+from kubette.api.checks import between, each, fields, one_of, required
+from kubette.api.objects import dig
+from kubette.rules.affinity import PREFERRED, REQUIRED, node_selector_test, node_term_test, node_test
+from kubette.rules.taints import UNSCHEDULABLE, untolerated
+from kubette.scheduler.framework import (
+    MAX_SCORE,
+    POD_LEFT,
+    Candidate,
+    NodeFilter,
+    Plugin,
+    Rejection,
+    rejection,
+    scaled,
+)
+from kubette.scheduler.state import NodeInfo
+
+_EXPRESSIONS = [{"key": str, "operator": str, "values": [str]}]
+_TERM = {"matchExpressions": _EXPRESSIONS, "matchFields": _EXPRESSIONS}
+_OPERATOR = one_of("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_VALID_TERM = fields(**dict.fromkeys(_TERM, each(fields(key=required(), operator=required(_OPERATOR)))))
+
+
+class NodeUnschedulable(Plugin):
+    name = "NodeUnschedulable"
+
+    def filter(self, pod: Candidate) -> NodeFilter | None:
+        if not untolerated([{"key": UNSCHEDULABLE, "effect": "NoSchedule"}], pod.spec.get("tolerations", ())):
+            return None
+        cordoned = rejection("node(s) were unschedulable", final=True)
+        return lambda node: cordoned if node.unschedulable else None
+
+
+class TaintToleration(Plugin):
+    name = "TaintToleration"
+    weight = 3
+
+    def filter(self, pod: Candidate) -> NodeFilter:
+        tolerations = pod.spec.get("tolerations", ())
+        tainted = rejection("node(s) had untolerated taint(s)", final=True)
+        return lambda node: tainted if node.barring_taints and untolerated(node.barring_taints, tolerations) else None
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+        if not any(node.discouraging_taints for node in nodes):
+            return None
+        tolerations = pod.spec.get("tolerations", ())
+        return scaled([len(untolerated(node.discouraging_taints, tolerations)) for node in nodes], reverse=True)
+
+
+class NodeAffinity(Plugin):
+    name = "NodeAffinity"
+    weight = 2
+    arguments = {
+        "addedAffinity": {REQUIRED: {"nodeSelectorTerms": [_TERM]}, PREFERRED: [{"weight": int, "preference": _TERM}]}
+    }
+    valid_arguments = fields(
+        addedAffinity=fields(
+            **{
+                REQUIRED: fields(nodeSelectorTerms=required(each(_VALID_TERM))),
+                PREFERRED: each(fields(weight=required(between(1, 100)), preference=required(_VALID_TERM))),
+            }
+        )
+    )
+
+    def only_nodes(self, pod: Candidate) -> set[str] | None:
+        names: set[str] = set()
+        for term in dig(pod.spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms", default=[{}]):
+            named = [set(rule["values"]) for rule in term.get("matchFields", ()) if rule["operator"] == "In"]
+            if not named:
+                return None
+            names |= set.intersection(*named)
+        return names
+
+    def filter(self, pod: Candidate) -> NodeFilter | None:
+        own, added = node_test(pod.spec), dig(self.args, "addedAffinity", REQUIRED)
+        if own is None and added is None:
+            return None
+        enforced = node_selector_test(added)
+
+        def test(node: NodeInfo) -> Rejection | None:
+            if not enforced(node.name, node.labels):
+                return rejection("node(s) didn't match scheduler-enforced node affinity", final=True)
+            if own and not own(node.name, node.labels):
+                return rejection("node(s) didn't match Pod's node affinity/selector", final=True)
+            return None
+
+        return test
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+        sources = (dig(pod.spec, "affinity", "nodeAffinity"), self.args.get("addedAffinity"))
+        wishes = [wish for source in sources for wish in dig(source, PREFERRED, default=())]
+        if not wishes:
+            return None
+        tests = [(node_term_test(wish["preference"]), wish["weight"]) for wish in wishes]
+        return scaled([sum(weight for test, weight in tests if test(node.name, node.labels)) for node in nodes])
+
+
+class NodePorts(Plugin):
+    name = "NodePorts"
+    retry_on = (POD_LEFT,)
+
+    def filter(self, pod: Candidate) -> NodeFilter | None:
+        def test(node: NodeInfo) -> Rejection | None:
+            for *port, address in pod.info.ports:
+                for *taken, taken_on in node.ports:
+                    if port == taken and (address == taken_on or "0.0.0.0" in (address, taken_on)):
+                        return rejection("node(s) didn't have free ports for the requested pod ports")
+            return None
+
+        return test if pod.info.ports else None
+
+
+class ImageLocality(Plugin):
+    """Prefers nodes that have the images, the more so the more nodes have them, so that pods do not pile up."""
+
+    name = "ImageLocality"
+    _NEGLIGIBLE, _PLENTY_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+        images = [container["image"] for container in (*pod.spec.get("initContainers", ()), *pod.spec["containers"])]
+        tagged = [image if ":" in image.rpartition("/")[2] else f"{image}:latest" for image in images]
+        shares = [(image, self.cluster.nodes_with_image[image] / len(self.cluster.nodes)) for image in tagged]
+        if not any(share for _, share in shares):
+            return None
+        span = self._PLENTY_PER_CONTAINER * len(images) - self._NEGLIGIBLE
+        sizes = (sum(int(node.images.get(image, 0) * share) for image, share in shares) for node in nodes)
+        return [MAX_SCORE * min(max(size - self._NEGLIGIBLE, 0), span) // span for size in sizes]

@@ -1,0 +1,118 @@
+"""Plugins that weigh a pod's requests against what a node has left."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from kubette.api.checks import between, each, fields, one_of, required
+from kubette.api.objects import Object, dig
+from kubette.scheduler.framework import MAX_SCORE, POD_LEFT, Candidate, NodeFilter, Plugin, Rejection
+from kubette.scheduler.state import NodeInfo
+
+_DEFAULT_RESOURCES: list[Object] = [{"name": "cpu"}, {"name": "memory"}]
+_WEIGHTED_RESOURCES = each(fields(name=required(), weight=between(1, 100)))
+_SHAPE = each(fields(utilization=between(0, 100), score=between(0, 10)))
+
+
+def _weights(resources: list[Object] | None, pod: Candidate) -> dict[str, int]:
+    """An extended resource counts only for a pod that asks for it."""
+    return {
+        each["name"]: each.get("weight", 1)
+        for each in resources or _DEFAULT_RESOURCES
+        if "/" not in each["name"] or each["name"] in pod.info.requests
+    }
+
+
+def _along(shape: list[Object]) -> Callable[[int, int], int]:
+    points = sorted((point.get("utilization", 0), point.get("score", 0) * MAX_SCORE // 10) for point in shape)
+
+    def rate(used: int, capacity: int) -> int:
+        percent = max(used * 100 // capacity, points[0][0])
+        for (left, low), (right, high) in itertools.pairwise(points):
+            if percent < right:
+                return int(low + (high - low) * (percent - left) / (right - left))
+        return int(points[-1][1])
+
+    return rate
+
+
+class NodeResourcesFit(Plugin):
+    name = "NodeResourcesFit"
+    retry_on = (POD_LEFT,)
+    arguments = {
+        "ignoredResources": [str],
+        "ignoredResourceGroups": [str],
+        "scoringStrategy": {
+            "type": str,
+            "resources": [{"name": str, "weight": int}],
+            "requestedToCapacityRatio": {"shape": [{"utilization": int, "score": int}]},
+        },
+    }
+    valid_arguments = fields(
+        scoringStrategy=fields(
+            type=one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"),
+            resources=_WEIGHTED_RESOURCES,
+            requestedToCapacityRatio=fields(shape=required(_SHAPE)),
+        )
+    )
+
+    def filter(self, pod: Candidate) -> NodeFilter:
+        wanted = [(name, amount) for name, amount in pod.info.requests.items() if not self._ignores(name)]
+
+        def test(node: NodeInfo) -> Rejection | None:
+            has, taken = node.allocatable, node.requested
+            reasons = [f"Insufficient {name}" for name, amount in wanted if amount > has.get(name, 0) - taken[name]]
+            if len(node.pods) >= has.get("pods", 0):
+                reasons.append("Too many pods")
+            if not reasons:
+                return None
+            return Rejection(tuple(reasons), final=any(amount > has.get(name, 0) for name, amount in wanted))
+
+        return test
+
+    def _ignores(self, name: str) -> bool:
+        group, slash, _ = name.partition("/")
+        names, groups = self.args.get("ignoredResources", ()), self.args.get("ignoredResourceGroups", ())
+        return bool(slash) and (name in names or group in groups)
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int]:
+        rate, weights = self._rating(), _weights(dig(self.args, "scoringStrategy", "resources"), pod)
+        wanted = [(name, weight, pod.info.nominal.get(name, 0)) for name, weight in weights.items()]
+        scores = []
+        for node in nodes:
+            total = weight_sum = 0
+            for name, weight, amount in wanted:
+                if capacity := node.allocatable.get(name):
+                    total += weight * rate(min(node.nominal[name] + amount, capacity), capacity)
+                    weight_sum += weight
+            scores.append(total // (weight_sum or 1))
+        return scores
+
+    def _rating(self) -> Callable[[int, int], int]:
+        match dig(self.args, "scoringStrategy", "type"):
+            case "MostAllocated":
+                return lambda used, capacity: used * MAX_SCORE // capacity
+            case "RequestedToCapacityRatio":
+                return _along(dig(self.args, "scoringStrategy", "requestedToCapacityRatio", "shape", default=[{}]))
+        return lambda used, capacity: (capacity - used) * MAX_SCORE // capacity
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    """Prefers nodes on which the pod leaves all resources about equally used."""
+
+    name = "NodeResourcesBalancedAllocation"
+    arguments = {"resources": [{"name": str, "weight": int}]}
+    valid_arguments = fields(resources=_WEIGHTED_RESOURCES)
+
+    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+        wanted = [(name, pod.info.requests.get(name, 0)) for name in _weights(self.args.get("resources"), pod)]
+        if not any(amount for _, amount in wanted):
+            return None
+        scores = []
+        for node in nodes:
+            has, taken = node.allocatable, node.requested
+            shares = [min((taken[name] + amount) / has[name], 1) for name, amount in wanted if has.get(name)] or [0]
+            mean = sum(shares) / len(shares)
+            deviation = math.sqrt(sum((share - mean) ** 2 for share in shares) / len(shares))
+            scores.append(int((1 - deviation) * MAX_SCORE))
+        return scores

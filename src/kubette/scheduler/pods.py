@@ -1,0 +1,99 @@
+"""A pod as the scheduler keeps it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kubette.api.objects import Object, dig, is_terminating, key_of, labels_of, namespace_of, uid_of
+from kubette.api.quantity import Quantity
+from kubette.api.selectors import Selector
+from kubette.rules.affinity import PREFERRED, REQUIRED
+from kubette.rules.containers import is_sidecar
+from kubette.rules.pods import node_name_of
+from kubette.rules.resources import pod_requests
+
+# For scoring, a container that asks for nothing still counts as this much.
+_NOMINAL_REQUESTS = {"cpu": Quantity.of_millis(100), "memory": Quantity.of(200 * 2**20)}
+
+
+def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    """CPU in thousandths, and all else in whole units."""
+    return {name: quantity.millis if name == "cpu" else quantity.units for name, quantity in quantities.items()}
+
+
+class PodSet(NamedTuple):
+    """The pods that an affinity term or a spread constraint is about."""
+
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None = None
+    with_terminating: bool = True
+
+
+class Term(NamedTuple):
+    pods: PodSet
+    topology_key: str
+
+
+def _term(term: Object, namespace: str) -> Term:
+    by_label = None if term.get("namespaceSelector") is None else Selector.of(term["namespaceSelector"])
+    namespaces = frozenset(term.get("namespaces") or ([namespace] if by_label is None else []))
+    return Term(PodSet(Selector.of(term.get("labelSelector")), namespaces, by_label), term["topologyKey"])
+
+
+class PodInfo:
+    __slots__ = (
+        "affinity",
+        "anti_affinity",
+        "claims",
+        "key",
+        "labels",
+        "node_name",
+        "nominal",
+        "ports",
+        "preferences",
+        "priority",
+        "requests",
+        "started",
+        "terminating",
+        "uid",
+    )
+
+    def __init__(self, pod: Object) -> None:
+        spec, namespace = pod["spec"], namespace_of(pod)
+        self.key, self.uid, self.labels = key_of(pod), uid_of(pod), labels_of(pod)
+        self.node_name, self.terminating = node_name_of(pod), is_terminating(pod)
+        self.priority: int = spec.get("priority", 0)
+        self.started: str = dig(pod, "status", "startTime") or pod["metadata"]["creationTimestamp"]
+        self.requests = {
+            name: amount for name, amount in amounts(pod_requests(pod, with_status=True)).items() if amount
+        }
+        self.nominal = amounts(pod_requests(pod, with_status=True, unstated=_NOMINAL_REQUESTS))
+        self.ports = _host_ports(spec)
+        self.claims = _claim_names(pod)
+        """The PersistentVolumeClaims that it mounts."""
+        near, far = (dig(spec, "affinity", name, default={}) for name in ("podAffinity", "podAntiAffinity"))
+        self.affinity = tuple(_term(term, namespace) for term in near.get(REQUIRED, ()))
+        self.anti_affinity = tuple(_term(term, namespace) for term in far.get(REQUIRED, ()))
+        self.preferences = tuple(
+            (_term(weighted["podAffinityTerm"], namespace), sign * weighted["weight"])
+            for sign, side in ((1, near), (-1, far))
+            for weighted in side.get(PREFERRED, ())
+        )
+
+
+def _host_ports(spec: Object) -> tuple[tuple[str, int, str], ...]:
+    sidecars = [each for each in spec.get("initContainers", ()) if is_sidecar(each)]
+    return tuple(
+        (port["protocol"], port["hostPort"], port.get("hostIP", "0.0.0.0"))
+        for container in (*sidecars, *spec["containers"])
+        for port in container.get("ports", ())
+        if port.get("hostPort")
+    )
+
+
+def _claim_names(pod: Object) -> tuple[str, ...]:
+    return tuple(
+        dig(volume, "persistentVolumeClaim", "claimName") or f"{pod['metadata']['name']}-{volume['name']}"
+        for volume in pod["spec"].get("volumes", ())
+        if "persistentVolumeClaim" in volume or "ephemeral" in volume
+    )
