@@ -21,6 +21,8 @@ class Requirement(NamedTuple):
     key: str
     operator: str
     values: tuple[str, ...] = ()
+    as_set: bool = False
+    """Whether even one value is written as `key in (value)`."""
 
     def accepts(self, value: str | None) -> bool:
         match self.operator:
@@ -39,7 +41,7 @@ class Requirement(NamedTuple):
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
             return f"{'!' * (self.operator != 'Exists')}{self.key}"
-        if len(self.values) == 1:
+        if len(self.values) == 1 and not (self.as_set and self.operator in ("In", "NotIn")):
             symbol = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}[self.operator]
             return f"{self.key}{symbol}{self.values[0]}"
         return f"{self.key} {self.operator.lower()} ({','.join(sorted(self.values))})"
@@ -56,7 +58,7 @@ class Selector(NamedTuple):
 
     @classmethod
     def of_expressions(cls, expressions: Iterable[Object]) -> "Selector":
-        return cls(tuple(Requirement(e["key"], e["operator"], tuple(e.get("values") or ())) for e in expressions))
+        return cls(tuple(Requirement(e["key"], e["operator"], tuple(e.get("values") or ()), True) for e in expressions))
 
     @classmethod
     def of(cls, spec: Object | None) -> "Selector":
@@ -74,7 +76,7 @@ class Selector(NamedTuple):
         return {r.key: r.values[0] for r in self.requirements if r.operator == "In" and len(r.values) == 1}
 
     def __str__(self) -> str:
-        return ",".join(map(str, sorted(self.requirements)))
+        return ",".join(map(str, sorted(self.requirements, key=lambda requirement: requirement.key)))
 
 
 def parse_label_selector(text: str) -> Selector:
