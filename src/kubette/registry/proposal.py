@@ -39,7 +39,7 @@ def propose(request: Request, form: Form, live: Object | None, resets: tuple[Fie
 
 
 async def mutate(admission: Admission, write: Write) -> None:
-    """Run mutating admission, but keep the fields' owners if it leaves them unreadable."""
+    """Run mutating admission, but keep the fields' owners if it leaves them unreadable. Repeated owners are dropped."""
     before = write.obj["metadata"].get("managedFields")
     await admission.mutate(write)
     meta = write.obj["metadata"]
@@ -48,6 +48,10 @@ async def mutate(admission: Admission, write: Write) -> None:
         if entries is None:
             write.request.warnings.append(".metadata.managedFields was in an invalid state after admission")
         put(meta, "managedFields", before if entries is None else entries)
+    owners = meta.get("ownerReferences", ())
+    if len(owners) > 1 and len(distinct := {tuple(sorted(owner.items())): owner for owner in owners}) < len(owners):
+        meta["ownerReferences"] = list(distinct.values())
+        write.request.warnings.append(".metadata.ownerReferences contains duplicate entries, which were dropped")
 
 
 def decode_body(request: Request, form: Form) -> Object:
