@@ -20,9 +20,9 @@ def _default(daemon_set: Object) -> None:
     spec, strategy = daemon_set["spec"], daemon_set["spec"]["updateStrategy"]
     spec.setdefault("revisionHistoryLimit", 10)
     if strategy.setdefault("type", "RollingUpdate") == "RollingUpdate":
-        rolling = strategy.setdefault("rollingUpdate", {})
-        rolling.setdefault("maxUnavailable", 1)
-        rolling.setdefault("maxSurge", 0)
+        strategy.setdefault("rollingUpdate", {}).setdefault("maxUnavailable", 1)
+    if "rollingUpdate" in strategy:
+        strategy["rollingUpdate"] = {"maxUnavailable": 0, "maxSurge": 0} | strategy["rollingUpdate"]
     default_template(spec["template"])
     count = daemon_set["metadata"].setdefault("annotations", {}).setdefault(_TEMPLATE_GENERATION, "0")
     if not re.fullmatch("[-+]?[0-9]{1,18}", count):

@@ -1,6 +1,6 @@
 """The resources of this package."""
 
-from kubette.kinds.apps import controller_revision, daemon_set, deployment, replica_set
+from kubette.kinds.apps import controller_revision, daemon_set, deployment, replica_set, stateful_set
 
 APPS_RESOURCES = (
     controller_revision.RESOURCE,
@@ -8,4 +8,5 @@ APPS_RESOURCES = (
     deployment.RESOURCE,
     replica_set.REPLICA_SET,
     replica_set.REPLICATION_CONTROLLER,
+    stateful_set.RESOURCE,
 )
