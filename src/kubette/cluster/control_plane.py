@@ -22,6 +22,7 @@ from kubette.control.informers import Informers
 from kubette.control.reconciler import Context
 from kubette.kinds.builtin import builtin_resources
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.upkeep import start_upkeep
 from kubette.registry.catalog import Catalog
 from kubette.registry.pipeline import Pipeline
 from kubette.registry.storage import Storage
@@ -40,7 +41,8 @@ class ControlPlane:
         self.authorizer = Authorizer()
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
         self._pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
-        self.catalog.add(builtin_resources(Dependencies(self.storage, self.catalog, self._own, settings.service_cidrs)))
+        self._dependencies = Dependencies(self.storage, self.catalog, self._own, settings.service_cidrs)
+        self.catalog.add(builtin_resources(self._dependencies))
         self._rediscover()
         self.catalog.on_change(lambda _: self._rediscover())
 
@@ -66,4 +68,5 @@ class ControlPlane:
         for name in _SYSTEM_NAMESPACES:
             with suppress(AlreadyExists):
                 await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+        await start_upkeep(self._dependencies)
         await self._own.informers.synced()

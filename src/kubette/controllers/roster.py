@@ -11,6 +11,10 @@ from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
 from kubette.controllers.cluster.pod_collector import PodCollector
 from kubette.controllers.cluster.taint_eviction import TaintEviction
+from kubette.control.reconciler import Context, Reconciler
+from kubette.controllers.endpoints.legacy import EndpointsController
+from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
+from kubette.controllers.endpoints.slices import EndpointSliceController
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
 
@@ -26,6 +30,9 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     ReplicationControllers,
     RootCaPublisher,
     TaintEviction,
+    EndpointsController,
+    EndpointSliceController,
+    EndpointSliceMirroring,
 )
 
 # Upstream's older names, where they are more than the name without dashes and "controller".

@@ -1,10 +1,13 @@
 """Every resource that is served from the start."""
 
-from kubette.kinds import coordination
+from kubette.kinds import coordination, discovery, scheduling
 from kubette.kinds.apps.resources import APPS_RESOURCES
-from kubette.kinds.core import config_map, namespace
+from kubette.kinds.core import config_map, endpoints, namespace, node, secret, service_account
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.events import resources as events
+from kubette.kinds.networking import addresses
 from kubette.kinds.pod.resources import pod_resources
+from kubette.kinds.service.resource import service_resource
 from kubette.registry.resource import Resource
 
 
@@ -13,6 +16,17 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         *APPS_RESOURCES,
         config_map.RESOURCE,
         coordination.LEASE,
+        discovery.ENDPOINT_SLICE,
+        endpoints.RESOURCE,
+        events.CORE,
+        events.IN_GROUP,
+        addresses.IP_ADDRESS,
+        addresses.SERVICE_CIDR,
         namespace.RESOURCE,
+        node.RESOURCE,
+        scheduling.PRIORITY_CLASS,
+        secret.RESOURCE,
+        service_account.RESOURCE,
+        service_resource(dependencies),
         *pod_resources(dependencies),
     ]

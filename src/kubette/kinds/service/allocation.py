@@ -128,7 +128,9 @@ class _Allocation:
         # On create, the protocols of one port share a node port.
         shared: dict[int, int] = {}
         if not spec.updating:
-            shared = {each["port"]: each["nodePort"] for each in spec.value.get("ports", [])[::-1] if "nodePort" in each}
+            shared = {
+                each["port"]: each["nodePort"] for each in spec.value.get("ports", [])[::-1] if "nodePort" in each
+            }
         claimed: set[tuple[int, int]] = set()
         for port in spec["ports"]:
             number, given = port["port"].value, port["nodePort"].value

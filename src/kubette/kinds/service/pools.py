@@ -39,7 +39,10 @@ def claims_of(service: Object | None) -> set[Claim]:
 def holder_of(record: Object) -> Key | None:
     """The Service that a record was made for. Users may make IPAddresses for other ends."""
     parent = record["spec"]["parentRef"]
-    if labels_of(record).get(_MANAGED_BY) != _ALLOCATOR or (parent.get("group"), parent["resource"]) != (None, "services"):
+    if labels_of(record).get(_MANAGED_BY) != _ALLOCATOR or (parent.get("group"), parent["resource"]) != (
+        None,
+        "services",
+    ):
         return None
     return Key(parent.get("namespace", ""), parent["name"])
 

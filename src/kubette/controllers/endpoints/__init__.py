@@ -1,0 +1,1 @@
+"""Endpoints and EndpointSlices: where the traffic of each Service goes."""

@@ -1,0 +1,91 @@
+"""The EndpointSlice controller."""
+
+from collections.abc import Iterable
+
+from kubette.api.ids import ENDPOINT_SLICES, NODES, PODS, SERVICES
+from kubette.api.objects import Key, Object, labels_of, name_of, put
+from kubette.control.reconciler import Context, Reconciler
+from kubette.control.triggers import Trigger, own
+from kubette.controllers.endpoints.backends import (
+    TRIGGER_TIME,
+    Backend,
+    Backends,
+    inherited_labels,
+    ports_on,
+    selector_of,
+    trigger_time,
+)
+from kubette.controllers.endpoints.packing import Shape, SliceWriter, by_manager, slices_managed_by
+from kubette.rules.pods import by_node
+
+_MANAGER = "endpointslice-controller.k8s.io"
+_MOST_PER_SLICE = 100
+
+
+def _zone_of(node: Object) -> str:
+    return labels_of(node).get("topology.kubernetes.io/zone", "")
+
+
+def _hints(distribution: str | None, node: str, zone: str) -> Object:
+    hints: Object = {}
+    if distribution:
+        put(hints, "forZones", zone and [{"name": zone}])
+    if distribution == "PreferSameNode":
+        put(hints, "forNodes", node and [{"name": node}])
+    return hints
+
+
+def _endpoint(service: Object, backend: Backend, ip: str, zone: str) -> Object:
+    ready = bool(service["spec"].get("publishNotReadyAddresses")) or (backend.serving and not backend.terminating)
+    endpoint = {
+        "addresses": [ip],
+        "conditions": {"ready": ready, "serving": backend.serving, "terminating": backend.terminating},
+        "targetRef": backend.reference(),
+    }
+    put(endpoint, "hostname", backend.hostname_in(service))
+    put(endpoint, "nodeName", backend.node)
+    put(endpoint, "zone", zone)
+    put(endpoint, "hints", _hints(service["spec"].get("trafficDistribution"), backend.node, zone))
+    return endpoint
+
+
+class EndpointSliceController(Reconciler):
+    """Lists the pods of each Service that has a selector. The garbage collector removes a deleted Service's slices."""
+
+    name = "endpoint-slice-controller"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._services, self._backends = self.informers[SERVICES], Backends(self.informers)
+        self._slices = self.informers[ENDPOINT_SLICES].index(by_manager)
+        self._pods_on = self.informers[PODS].index(by_node)
+        self._zones = self.informers[NODES].view(_zone_of)
+        self._writer = SliceWriter(self.client, _MANAGER, _MOST_PER_SLICE)
+
+    def triggers(self) -> Iterable[Trigger]:
+        rezoned = Trigger(NODES, self._services_on, lambda old, new: _zone_of(old) != _zone_of(new))
+        return own(SERVICES), self._backends.trigger, slices_managed_by(_MANAGER), rezoned
+
+    def _services_on(self, node: Object) -> list[Key]:
+        return [key for pod in self._pods_on.objects(name_of(node)) for key in self._backends.services_of(pod)]
+
+    async def reconcile(self, key: Key) -> None:
+        service = self._services.get(key)
+        if service is None or not selector_of(service):
+            return
+        backends, wanted = self._backends.of(service), dict[Shape, list[Object]]()
+        for family in service["spec"]["ipFamilies"]:
+            wanted |= self._endpoints(service, backends, family) or {Shape(family, ()): []}
+        notes = {TRIGGER_TIME: trigger_time(service, backends)}
+        stored = self._slices.objects((_MANAGER, key))
+        await self._writer.write(service, stored, wanted, inherited_labels(service), notes)
+
+    def _endpoints(self, service: Object, backends: list[Backend], family: str) -> dict[Shape, list[Object]]:
+        found: dict[Shape, list[Object]] = {}
+        for backend in backends:
+            zone = self._zones.get(Key("", backend.node))
+            # A pod whose node is gone is about to be collected.
+            if (ip := backend.ip_of(family)) and (zone is not None or service["spec"].get("publishNotReadyAddresses")):
+                shape = Shape(family, ports_on(backend, service))
+                found.setdefault(shape, []).append(_endpoint(service, backend, ip, zone or ""))
+        return found
