@@ -10,7 +10,9 @@ from kubette.api.request import Request
 from kubette.api.status import BadRequest
 from kubette.apiserver.negotiation import Format
 from kubette.base.clock import Clock
+from kubette.registry.columns import Column
 from kubette.registry.resource import Resource
+from kubette.registry.scale import SCALE, SCALE_COLUMNS
 
 
 class View:
@@ -27,9 +29,10 @@ class View:
         obj = document.decode()
         if self._wanted.view != "Table":
             return document.data if obj["kind"] == "Status" else msgspec.json.encode(self._metadata_only(obj))
-        if obj["kind"] != self._resource.kind:
+        if obj["kind"] not in (self._resource.kind, SCALE.kind):
             return document.data
-        return self._table([obj], {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
+        columns = None if obj["kind"] == self._resource.kind else SCALE_COLUMNS
+        return self._table([obj], {"resourceVersion": obj["metadata"].get("resourceVersion", "")}, columns)
 
     def bookmark(self, document: Document) -> bytes:
         return self._table([], document.decode()["metadata"]) if self._wanted.view == "Table" else self.single(document)
@@ -55,8 +58,8 @@ class View:
     def _metadata_only(self, obj: Object) -> Object:
         return {"kind": "PartialObjectMetadata", "apiVersion": self._wanted.view_version, "metadata": obj["metadata"]}
 
-    def _table(self, objects: Sequence[Object], metadata: Object) -> bytes:
-        columns, now = self._resource.columns, self._clock.now()
+    def _table(self, objects: Sequence[Object], metadata: Object, columns: Sequence[Column] | None = None) -> bytes:
+        columns, now = columns or self._resource.columns, self._clock.now()
         definitions = [
             {name: getattr(column, name) for name in ("name", "type", "format", "description", "priority")}
             for column in columns

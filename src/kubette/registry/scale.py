@@ -8,6 +8,7 @@ from kubette.api.objects import Object, carry_over, dig, put
 from kubette.api.replies import Document, Single
 from kubette.api.request import Request
 from kubette.api.status import Invalid
+from kubette.registry.columns import AGE, NAME, field_column
 from kubette.registry.form import Form
 from kubette.registry.metadata import common_metadata
 from kubette.registry.proposal import mutate, propose
@@ -16,6 +17,12 @@ from kubette.registry.writes import Writes, check_preconditions, match_address
 from kubette.schema import ownership
 
 SCALE = Form("autoscaling/v1", "Scale")
+SCALE_COLUMNS = (
+    NAME,
+    field_column("Desired", "spec.replicas", 0, "integer"),
+    field_column("Available", "status.replicas", 0, "integer"),
+    AGE,
+)
 
 _VALID = fields(metadata=common_metadata, spec=fields(replicas=non_negative))
 
