@@ -15,10 +15,12 @@ from kubette.control.reconciler import Context, Reconciler
 from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
+from kubette.controllers.workloads.daemon_set.controller import DaemonSets
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
 
 CONTROLLERS: tuple[type[Reconciler], ...] = (
+    DaemonSets,
     DefaultServiceAccounts,
     Deployments,
     GarbageCollector,

@@ -61,7 +61,6 @@ _COLUMNS = (
     AGE,
     *container_columns(),
 )
-_FIELDS = {"status.replicas": selectable("status.replicas", "0")}
 
 REPLICA_SET = Resource(
     REPLICA_SETS,
@@ -73,7 +72,6 @@ REPLICA_SET = Resource(
     categories=("all",),
     subresources=(Scale(workload.selector_text), _STATUS),
     columns=(*_COLUMNS, workload.SELECTOR),
-    fields=_FIELDS,
 )
 
 REPLICATION_CONTROLLER = Resource(
@@ -90,5 +88,5 @@ REPLICATION_CONTROLLER = Resource(
     categories=("all",),
     subresources=(Scale(_controller_selector), _STATUS),
     columns=(*_COLUMNS, column("Selector", _controller_selector, wide=True)),
-    fields=_FIELDS,
+    fields={"status.replicas": selectable("status.replicas", "0")},
 )

@@ -45,6 +45,12 @@ def _default(stateful_set: Object) -> None:
         default_claim_spec(claim["spec"])
 
 
+def _prepare(write: Write) -> None:
+    rolling = write.obj["spec"]["updateStrategy"].get("rollingUpdate")
+    if rolling and "MaxUnavailableStatefulSet" in write.gates:
+        rolling.setdefault("maxUnavailable", 1)
+
+
 def _not_zero(amount: Field) -> None:
     if workload.is_zero(amount):
         amount.invalid("cannot be 0")
@@ -131,7 +137,14 @@ _STATUS = fields(
 RESOURCE = Resource(
     STATEFUL_SETS,
     "StatefulSet",
-    Strategy(default=_default, generation=spec_of, validate=fields(spec=_SPEC), warn=_warnings, name_format=dns_label),
+    Strategy(
+        default=_default,
+        prepare=_prepare,
+        generation=spec_of,
+        validate=fields(spec=_SPEC),
+        warn=_warnings,
+        name_format=dns_label,
+    ),
     short_names=("sts",),
     categories=("all",),
     subresources=(Scale(workload.selector_text), Part("status", validate=fields(status=_STATUS))),

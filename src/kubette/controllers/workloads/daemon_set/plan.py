@@ -32,7 +32,7 @@ class Plan(NamedTuple):
         step = self._cover_nodes(surge > 0)
         if step.create or step.delete or not (surge or unavailable):
             return step
-        return self._surge(surge) if surge else self._replace(unavailable)
+        return self._surge(surge) if surge else self._swap(unavailable)
 
     def status(self) -> Object:
         wanted = [node for node, starts in self.eligible.items() if starts]
@@ -85,8 +85,9 @@ class Plan(NamedTuple):
                 step.delete.extend(new[1:] + old[0 if relieved else 1 :])
         return step
 
-    def _replace(self, allowed: int) -> Step:
-        broken, working = [], []
+    def _swap(self, allowed: int) -> Step:
+        broken: list[PodFacts] = []
+        working: list[PodFacts] = []
         for node, starts in self.eligible.items():
             pod = next(iter(self._active(node)), None)
             serving = pod is not None and self._available(pod)
@@ -96,7 +97,9 @@ class Plan(NamedTuple):
         return Step([], broken + working[: max(allowed, 0)])
 
     def _surge(self, allowed: int) -> Step:
-        broken, working, stranded = [], [], []
+        broken: list[str] = []
+        working: list[str] = []
+        stranded: list[PodFacts] = []
         for node, starts in self.eligible.items():
             active = self._active(node)
             if len(active) > 1:

@@ -67,7 +67,7 @@ class StatefulSets(Reconciler):
             )
         finally:
             await self.client.update_status(STATEFUL_SETS, stateful_set, status)
-        in_use = {status["currentRevision"], *(pod.labels.get(REVISION_LABEL) for pod in pods.values())}
+        in_use = {status["currentRevision"], *(pod.labels.get(REVISION_LABEL, "") for pod in pods.values())}
         await self._revisions.prune(stateful_set, history, in_use)
         return next_available(pods.values(), stateful_set["spec"].get("minReadySeconds", 0), now)
 
