@@ -190,9 +190,5 @@ def _operator_fits_values(expression: Field) -> None:
         values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
 
 
-label_selector = fields(
-    matchLabels=label_set,
-    matchExpressions=each(
-        fields(_operator_fits_values, key=always(named(qualified_name)), values=each(named(label_value)))
-    ),
-)
+label_requirement = fields(_operator_fits_values, key=always(named(qualified_name)), values=each(named(label_value)))
+label_selector = fields(matchLabels=label_set, matchExpressions=each(label_requirement))

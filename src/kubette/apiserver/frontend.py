@@ -13,11 +13,12 @@ from kubette.apiserver.requests import parse_request, read_body
 from kubette.apiserver.responses import add_warnings, error_response, respond
 from kubette.apiserver.routes import Routes
 from kubette.apiserver.views import View
-from kubette.auth.access import Access
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
+from kubette.auth.impersonation import impersonate
 from kubette.base.clock import Clock
 from kubette.registry.catalog import Catalog
+from kubette.rules.access import Access
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ class Frontend:
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
         request = None
         try:
-            certificate = http.get_extra_info("peercert")
-            user = await self._authenticator.authenticate(certificate, http.headers.get("Authorization", ""))
+            caller = await self._authenticator.authenticate(http.get_extra_info("ssl_object"), http.headers)
+            user = await impersonate(caller, http.headers, self._authorizer)
             if request := parse_request(http):
                 request.user = user
             response = await (self._resource(http, request) if request else self._page(http, user))

@@ -1,20 +1,87 @@
 """Finds out who a caller is."""
 
-from collections.abc import Mapping
-from typing import Any
+import base64
+import hashlib
+import ssl
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
 
 from kubette.api.request import ANONYMOUS, User
 from kubette.api.status import Unauthorized
+from kubette.auth.account_tokens import CREDENTIAL_ID, AccountTokens
+from kubette.auth.bootstrap_tokens import bootstrap_user
+from kubette.base.clock import Clock
+from kubette.base.signing import TokenKey
+from kubette.rules.identities import AUTHENTICATED
+from kubette.rules.tokens import API_AUDIENCES
+from kubette.store.contract import Store
 
-AUTHENTICATED = "system:authenticated"
+_UID = x509.ObjectIdentifier("1.3.6.1.4.1.57683.2")
+# A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol.
+_TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
+_MOST_REMEMBERED = 8192
 
 
 class Authenticator:
-    async def authenticate(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:
-        """From the client certificate that TLS verified, or else from the Authorization header."""
-        subject = [attribute for part in (certificate or {}).get("subject", ()) for attribute in part]
-        if name := dict(subject).get("commonName"):
-            return User(name, (*(value for kind, value in subject if kind == "organizationName"), AUTHENTICATED))
-        if authorization:
-            raise Unauthorized("Unauthorized")
-        return ANONYMOUS
+    def __init__(self, key: TokenKey, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._accounts = AccountTokens(key, store, clock)
+        self._holder = lru_cache(_MOST_REMEMBERED)(_holder)
+
+    async def authenticate(self, tls: ssl.SSLObject | None, headers: Mapping[str, str]) -> User:
+        """From the client certificate that TLS verified, or else from a bearer token."""
+        certificate = tls.getpeercert(binary_form=True) if tls else None
+        user, valid_until = self._holder(certificate) if certificate else (ANONYMOUS, None)
+        # A connection may outlast the certificate that opened it.
+        expired = valid_until is not None and valid_until < datetime.now(UTC)
+        if user is not ANONYMOUS and not expired:
+            return user
+        try:
+            if token := _bearer_token(headers):
+                return (await self.review_token(token, ()))[0]
+            if not expired:
+                return ANONYMOUS
+        except Unauthorized:
+            pass
+        raise Unauthorized("Unauthorized")
+
+    async def review_token(self, token: str, audiences: Sequence[str]) -> tuple[User, list[str]]:
+        """Its user, and the audiences that it is for: by default the API's. Raises Unauthorized with the reason."""
+        audiences = audiences or API_AUDIENCES
+        if token.count(".") == 2:
+            user, common = await self._accounts.identify(token, audiences)
+        else:
+            common = [audience for audience in audiences if audience in API_AUDIENCES]
+            if not (common and (found := await bootstrap_user(self._store, token, self._clock.now()))):
+                raise Unauthorized("")
+            user = found
+        return User(user.name, (*user.groups, AUTHENTICATED), user.uid, user.extra), common
+
+
+def _holder(der: bytes) -> tuple[User, datetime]:
+    certificate = x509.load_der_x509_certificate(der)
+    names, groups, uids = (
+        [str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(kind)]
+        for kind in (NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME, _UID)
+    )
+    extra = {CREDENTIAL_ID: [f"X509SHA256={hashlib.sha256(der).hexdigest()}"]}
+    groups += [] if AUTHENTICATED in groups else [AUTHENTICATED]
+    user = User(names[-1], tuple(groups), uids[0] if uids else "", extra) if names and names[-1] else ANONYMOUS
+    return user, certificate.not_valid_after_utc
+
+
+def _bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("Authorization", "").strip().partition(" ")
+    if scheme.lower() == "bearer":
+        return token.partition(" ")[0]
+    for offer in map(str.strip, headers.get("Sec-WebSocket-Protocol", "").split(",")):
+        if offer.startswith(_TOKEN_PROTOCOL):
+            try:
+                return base64.urlsafe_b64decode(f"{offer.removeprefix(_TOKEN_PROTOCOL)}==").decode()
+            except ValueError:
+                raise Unauthorized("") from None
+    return ""

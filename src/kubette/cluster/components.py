@@ -1,13 +1,15 @@
 """Starts the controllers and the scheduler."""
 
 from kubette.api.request import User
-from kubette.auth.authorization import MASTERS
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
 from kubette.control.reconciler import Reconciler
+from kubette.controllers.certificates import CertificateSigner
 from kubette.controllers.cluster.namespace_contents import RootCaPublisher
 from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.roster import chosen_controllers
+from kubette.controllers.token_secrets import TokenSecrets
+from kubette.rules.identities import MASTERS
 from kubette.scheduler.configuration import read_configuration
 from kubette.scheduler.scheduler import Scheduler
 
@@ -16,6 +18,8 @@ def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
     context = plane.context(User("system:kube-controller-manager", (MASTERS,)), "kube-controller-manager", tasks)
     # What some controllers need besides the context.
     needs: dict[type[Reconciler], tuple[object, ...]] = {
+        CertificateSigner: (plane.keys.authority,),
+        TokenSecrets: (plane.keys.tokens, plane.keys.authority.certificate),
         NodeIpam: (plane.settings.pod_cidrs,),
         RootCaPublisher: (plane.keys.authority.certificate,),
     }

@@ -10,8 +10,9 @@ from kubette.api.replies import Reply
 from kubette.api.request import Request, User
 from kubette.api.status import AlreadyExists
 from kubette.api.versions import version_rank
-from kubette.auth.authentication import AUTHENTICATED, Authenticator
-from kubette.auth.authorization import MASTERS, Authorizer
+from kubette.auth.authentication import Authenticator
+from kubette.auth.authorization import Authorizer
+from kubette.auth.seeding import seed_rbac
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
@@ -26,6 +27,7 @@ from kubette.kinds.upkeep import start_upkeep
 from kubette.registry.catalog import Catalog
 from kubette.registry.pipeline import Pipeline
 from kubette.registry.storage import Storage
+from kubette.rules.identities import AUTHENTICATED, MASTERS
 from kubette.store.contract import Store
 
 _SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
@@ -37,11 +39,19 @@ class ControlPlane:
         self.catalog, self._discovery = Catalog(), Discovery()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
-        self.authenticator = Authenticator()
-        self.authorizer = Authorizer()
+        self.authenticator = Authenticator(keys.tokens, store, clock)
+        self.authorizer = Authorizer(self._own.informers, store)
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
         self._pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
-        self._dependencies = Dependencies(self.storage, self.catalog, self._own, settings.service_cidrs)
+        self._dependencies = Dependencies(
+            self.storage,
+            self.catalog,
+            self._own,
+            self.authorizer,
+            self.authenticator,
+            keys.tokens,
+            settings.service_cidrs,
+        )
         self.catalog.add(builtin_resources(self._dependencies))
         self._rediscover()
         self.catalog.on_change(lambda _: self._rediscover())
@@ -65,6 +75,7 @@ class ControlPlane:
 
     async def start(self) -> None:
         """Returns once requests can be served."""
+        await seed_rbac(self.storage, self.catalog)
         for name in _SYSTEM_NAMESPACES:
             with suppress(AlreadyExists):
                 await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from kubette.base.errors import UserError
-from kubette.base.pki import Authority
+from kubette.base.pki import Authority, encode_key, new_key
+from kubette.base.signing import TokenKey
 from kubette.cluster.data_dir import DataDir
 
 _T = TypeVar("_T")
@@ -12,6 +13,7 @@ _T = TypeVar("_T")
 
 class Keys(NamedTuple):
     authority: Authority
+    tokens: TokenKey
 
 
 def load_keys(data_dir: DataDir | None) -> Keys:
@@ -28,4 +30,7 @@ def load_keys(data_dir: DataDir | None) -> Keys:
                 "which ends the credentials that the old one signed"
             ) from None
 
-    return Keys(load("ca.pem", lambda: Authority.create("kubette-ca").to_pem(), Authority.from_pem))
+    return Keys(
+        load("ca.pem", lambda: Authority.create("kubette-ca").to_pem(), Authority.from_pem),
+        load("tokens.pem", lambda: encode_key(new_key()), TokenKey),
+    )

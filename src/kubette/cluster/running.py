@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from kubette.api.request import User
-from kubette.auth.authorization import MASTERS
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
@@ -16,6 +15,7 @@ from kubette.cluster.keys import load_keys
 from kubette.cluster.kubeconfig import write_kubeconfig
 from kubette.cluster.serving import LOOPBACK, bind, serving
 from kubette.cluster.settings import Settings
+from kubette.rules.identities import MASTERS
 from kubette.store.contract import Store
 from kubette.store.memory import MemoryStore
 from kubette.store.sqlite import SqliteStore

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from kubette.api.request import User
-from kubette.auth.authorization import MASTERS
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
@@ -16,6 +15,7 @@ from kubette.cluster.settings import Settings
 from kubette.node.images import ImageStore
 from kubette.node.oci.support import Unavailable, why_unavailable
 from kubette.node.runtime import Runtime
+from kubette.rules.identities import MASTERS
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from kubette.apiserver.discovery import add_discovery
 from kubette.apiserver.frontend import Frontend
 from kubette.apiserver.health import add_health
+from kubette.apiserver.issuer import add_issuer
 from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
@@ -28,6 +29,7 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
     routes = Routes()
     add_health(routes)
     add_discovery(routes, plane.catalog)
+    add_issuer(routes, plane.keys.tokens)
     add_openapi(routes, plane.catalog)
     frontend = Frontend(plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock)
     authority = plane.keys.authority

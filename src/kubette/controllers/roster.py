@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kubette.base.errors import UserError
 from kubette.control.reconciler import Reconciler
+from kubette.controllers.certificates import CertificateApprover, CertificateCleaner, CertificateSigner
 from kubette.controllers.cluster.garbage_collector import GarbageCollector
 from kubette.controllers.cluster.namespace_contents import DefaultServiceAccounts, RootCaPublisher
 from kubette.controllers.cluster.namespaces import NamespaceController
@@ -11,16 +12,21 @@ from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
 from kubette.controllers.cluster.pod_collector import PodCollector
 from kubette.controllers.cluster.taint_eviction import TaintEviction
-from kubette.control.reconciler import Context, Reconciler
 from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
 from kubette.controllers.workloads.daemon_set.controller import DaemonSets
+from kubette.controllers.role_aggregation import RoleAggregation
+from kubette.controllers.token_secrets import TokenSecrets
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
 
 CONTROLLERS: tuple[type[Reconciler], ...] = (
     DaemonSets,
+    CertificateApprover,
+    CertificateCleaner,
+    CertificateSigner,
+    TokenSecrets,
     DefaultServiceAccounts,
     Deployments,
     GarbageCollector,
@@ -35,6 +41,7 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     EndpointsController,
     EndpointSliceController,
     EndpointSliceMirroring,
+    RoleAggregation,
 )
 
 # Upstream's older names, where they are more than the name without dashes and "controller".

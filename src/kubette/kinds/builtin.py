@@ -1,6 +1,6 @@
 """Every resource that is served from the start."""
 
-from kubette.kinds import coordination, discovery, scheduling
+from kubette.kinds import authentication, authorization, certificates, coordination, discovery, rbac, scheduling
 from kubette.kinds.apps.resources import APPS_RESOURCES
 from kubette.kinds.core import config_map, endpoints, namespace, node, secret, service_account
 from kubette.kinds.dependencies import Dependencies
@@ -13,6 +13,10 @@ from kubette.registry.resource import Resource
 
 def builtin_resources(dependencies: Dependencies) -> list[Resource]:
     return [
+        *authentication.resources(dependencies),
+        *authorization.resources(dependencies),
+        certificates.RESOURCE,
+        *rbac.resources(dependencies),
         *APPS_RESOURCES,
         config_map.RESOURCE,
         coordination.LEASE,
@@ -26,7 +30,7 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         node.RESOURCE,
         scheduling.PRIORITY_CLASS,
         secret.RESOURCE,
-        service_account.RESOURCE,
+        service_account.resource(dependencies),
         service_resource(dependencies),
         *pod_resources(dependencies),
     ]

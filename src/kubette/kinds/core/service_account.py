@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from kubette.api.ids import SERVICE_ACCOUNTS
 from kubette.api.objects import annotations_of, put
+from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.token_request import token_action
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Resource, Strategy, Write
 
@@ -23,10 +25,12 @@ def _warn(write: Write) -> Iterator[str]:
         )
 
 
-RESOURCE = Resource(
-    SERVICE_ACCOUNTS,
-    "ServiceAccount",
-    Strategy(prepare=_prepare, warn=_warn, returns_deleted=True),
-    short_names=("sa",),
-    columns=(NAME, column("Secrets", lambda obj: len(obj.get("secrets", ()))), AGE),
-)
+def resource(dependencies: Dependencies) -> Resource:
+    return Resource(
+        SERVICE_ACCOUNTS,
+        "ServiceAccount",
+        Strategy(prepare=_prepare, warn=_warn, returns_deleted=True),
+        short_names=("sa",),
+        subresources=(token_action(dependencies),),
+        columns=(NAME, column("Secrets", lambda obj: len(obj.get("secrets", ()))), AGE),
+    )

@@ -1,0 +1,50 @@
+"""The key that signs JSON Web Tokens."""
+
+import base64
+import hashlib
+from functools import cached_property
+from typing import Any
+
+from cryptography.hazmat.primitives import serialization
+
+from kubette.base.pki import decode_key
+
+ALGORITHM = "ES256"
+# The cluster's clock decides about time, and the caller about audiences.
+_UNCHECKED: Any = {f"verify_{claim}": False for claim in ("exp", "nbf", "iat", "aud")}
+
+
+class TokenKey:
+    def __init__(self, pem: bytes) -> None:
+        """Raises ValueError unless `pem` holds a key."""
+        self._key = decode_key(pem)
+
+    @cached_property
+    def _id(self) -> str:
+        der = self._key.public_key().public_bytes(
+            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        return _base64(hashlib.sha256(der).digest())
+
+    def sign(self, claims: dict[str, Any]) -> str:
+        import jwt
+
+        return jwt.encode(claims, self._key, ALGORITHM, {"kid": self._id, "typ": None})
+
+    def verify(self, token: str) -> dict[str, Any] | None:
+        """The claims of a token, if this key signed it."""
+        import jwt
+
+        try:
+            return jwt.decode(token, self._key.public_key(), [ALGORITHM], _UNCHECKED) if token.isascii() else None
+        except jwt.InvalidTokenError:
+            return None
+
+    def public_jwk(self) -> dict[str, str]:
+        point = self._key.public_key().public_numbers()
+        x, y = (_base64(number.to_bytes(32)) for number in (point.x, point.y))
+        return {"use": "sig", "kty": "EC", "kid": self._id, "crv": "P-256", "alg": ALGORITHM, "x": x, "y": y}
+
+
+def _base64(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
