@@ -1,6 +1,8 @@
-"""The order of API versions."""
+"""The version of Kubernetes that kubette follows, and the order of API versions."""
 
 import re
+
+KUBERNETES_VERSION = "1.34.3"
 
 
 def version_rank(version: str) -> tuple[int, int, int, str]:

@@ -6,9 +6,8 @@ import sys
 from aiohttp import web
 
 from kubette import __version__
+from kubette.api.versions import KUBERNETES_VERSION
 from kubette.apiserver.routes import Routes, json_response
-
-KUBERNETES_VERSION = "1.34.3"
 
 
 def add_health(routes: Routes) -> None:

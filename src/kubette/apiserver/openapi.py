@@ -9,7 +9,7 @@ from aiohttp import web
 
 from kubette import __version__
 from kubette.api.status import NotFound
-from kubette.apiserver.health import KUBERNETES_VERSION
+from kubette.api.versions import KUBERNETES_VERSION
 from kubette.apiserver.routes import Routes, json_response
 from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Action, Resource, Scale, Subresource

@@ -16,6 +16,7 @@ from kubette.auth.seeding import seed_rbac
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
+from kubette.cluster.dialer import LocalDialer
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
 from kubette.control.discovery import Discovery, Kind
@@ -37,6 +38,7 @@ class ControlPlane:
     def __init__(self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks) -> None:
         self.settings, self.keys, self.clock = settings, keys, clock
         self.catalog, self._discovery = Catalog(), Discovery()
+        self.dialer = LocalDialer()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
         self.authenticator = Authenticator(keys.tokens, store, clock)
@@ -51,6 +53,7 @@ class ControlPlane:
             self.authenticator,
             keys.tokens,
             settings.service_cidrs,
+            self.dialer,
         )
         self.catalog.add(builtin_resources(self._dependencies))
         self._rediscover()

@@ -20,6 +20,7 @@ class DataDir:
         self.kubeconfig = path / "kubeconfig"
         self.images = path / "images"
         self.real_nodes = path / "oci"
+        self.volumes = path / "volumes"
         self.log = path / "kubette.log"
         self._lock, self._pid = path / "lock", path / "pid"
 

@@ -13,6 +13,7 @@ from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.keys import load_keys
 from kubette.cluster.kubeconfig import write_kubeconfig
+from kubette.cluster.nodes import Nodes, running_nodes
 from kubette.cluster.serving import LOOPBACK, bind, serving
 from kubette.cluster.settings import Settings
 from kubette.rules.identities import MASTERS
@@ -28,6 +29,7 @@ class RunningCluster(NamedTuple):
     client: Client
     """In-process, as the administrator."""
     plane: ControlPlane
+    nodes: Nodes
 
 
 @asynccontextmanager
@@ -49,8 +51,10 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         if not settings.api_only:
             start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))
             start_scheduler(plane, tasks)
+        admin = plane.client(ADMIN, "kubette")
+        nodes = await stack.enter_async_context(running_nodes(plane, admin))
 
         if settings.kubeconfig:
             credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)
             write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, credential)
-        yield RunningCluster(url, plane.client(ADMIN, "kubette"), plane)
+        yield RunningCluster(url, admin, plane, nodes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple, Protocol
 
+from kubette.api.dialer import Dialer
 from kubette.api.objects import Object
 from kubette.api.request import User
 from kubette.base.signing import TokenKey
@@ -34,3 +35,4 @@ class Dependencies(NamedTuple):
     tokens: TokenReviewer
     token_key: TokenKey
     service_cidrs: tuple[IPv4Network | IPv6Network, ...]
+    dialer: Dialer

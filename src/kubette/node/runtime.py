@@ -4,6 +4,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
+from kubette.api.dialer import LogOptions as LogOptions
 from kubette.base.clock import Instant
 from kubette.node.images import Credentials
 
@@ -143,15 +144,6 @@ class ImageStatus(NamedTuple):
     """As the image states it: `name`, `uid` or `uid:gid`. Empty means root."""
 
 
-class LogOptions(NamedTuple):
-    follow: bool = False
-    """Go on until the container has exited."""
-    tail_lines: int | None = None
-    since: Instant | None = None
-    timestamps: bool = False
-    limit_bytes: int | None = None
-
-
 class ExecResult(NamedTuple):
     exit_code: int
     stdout: bytes = b""
@@ -163,6 +155,8 @@ class ContainerStats(NamedTuple):
     cpu_nanoseconds: int
     """Used since the container started."""
     memory_working_set_bytes: int
+    cpu_nanocores: int | None = None
+    """The present rate, if the runtime knows it."""
 
 
 class Machine(NamedTuple):

@@ -10,6 +10,7 @@ from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.pod.binding import BINDING, bind
 from kubette.kinds.pod.columns import COLUMNS
 from kubette.kinds.pod.defaults import default_pod, default_template
+from kubette.kinds.pod.log import log_action
 from kubette.kinds.pod.prepare import prepare_pod
 from kubette.kinds.pod.template import container_columns, valid_template
 from kubette.registry.columns import NAME, column
@@ -67,6 +68,7 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
         categories=("all",),
         subresources=(
             Action("binding", BINDING, binding),
+            log_action(dependencies.storage, dependencies.dialer),
             Part("status"),
         ),
         columns=COLUMNS,

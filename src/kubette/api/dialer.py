@@ -1,0 +1,47 @@
+"""How the API server reaches a node."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import NamedTuple, Protocol
+
+from kubette.api.objects import Key
+from kubette.base.clock import Instant
+
+
+class LogOptions(NamedTuple):
+    follow: bool = False
+    """Go on until the container has exited."""
+    tail_lines: int | None = None
+    since: Instant | None = None
+    timestamps: bool = False
+    limit_bytes: int | None = None
+
+
+class Usage(NamedTuple):
+    cpu_nanocores: int = 0
+    memory_bytes: int = 0
+    """The working set."""
+
+
+class NodeUsage(NamedTuple):
+    at: Instant
+    window: float
+    """The seconds over which CPU use was averaged, at most."""
+    total: Usage
+    """The sum over the node's containers."""
+    pods: Mapping[Key, Mapping[str, Usage]]
+    """The running containers of each pod that has some, by name."""
+
+
+class NodeEndpoint(Protocol):
+    """What a kubelet serves. Failures are the errors of `kubette.api.status`."""
+
+    async def logs(
+        self, pod: Key, container: str, options: LogOptions, *, previous: bool = False
+    ) -> AsyncGenerator[bytes, None]: ...
+
+    async def usage(self) -> NodeUsage: ...
+
+
+class Dialer(Protocol):
+    def node(self, name: str) -> NodeEndpoint:
+        """Raises ServiceUnavailable for a node that cannot be reached."""

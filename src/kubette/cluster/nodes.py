@@ -1,0 +1,163 @@
+"""The nodes that a cluster runs, as `RunningCluster.nodes`.
+
+    nodes.script(image="etl:*", after=30, exit_code=[1, 1, 0], logs="boom")   # see kubette.node.simulated.scripts
+    nodes.script(labels="app=web", cpu="400m", memory="64Mi", ready=False)    # running pods follow at once
+    nodes.scripts.short_time = 5              # how long init containers and Job pods run; 1 s unless set
+    nodes.finish(Key("default", "web-0"), exit_code=1)
+    nodes.partition("node-1"); nodes.heal("node-1")
+    await nodes.add(NodeSpec("gpu", labels={...}, taints=[...], capacity={"cpu": "2", "example.com/gpu": "1"}))
+    await plane.dialer.node("node-0").usage()
+
+A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its containers stop at once when told to.
+"""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from kubette.api.ids import NODES
+from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
+from kubette.api.request import User
+from kubette.auth.authorization import MASTERS
+from kubette.base.tasks import Tasks
+from kubette.client.client import Client
+from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.data_dir import DataDir
+from kubette.cluster.partition import Link
+from kubette.control.informers import Informers
+from kubette.cluster.runtimes import real_runtimes
+from kubette.node.agent import Agent
+from kubette.node.endpoint import Endpoint
+from kubette.node.host import Host
+from kubette.node.node_status import RUNTIME_ANNOTATION, NodeSpec
+from kubette.node.runtime import Runtime
+from kubette.node.simulated.host import SimulatedHost
+from kubette.node.simulated.runtime import SimulatedRuntime
+from kubette.node.simulated.scripts import Scripts
+
+
+class _Node(NamedTuple):
+    agent: Agent
+    link: Link
+
+
+class Nodes:
+    def __init__(self, plane: ControlPlane, tasks: Tasks) -> None:
+        self._plane, self._tasks = plane, tasks
+        self._nodes: dict[str, _Node] = {}
+        self._simulated = 0
+        self.scripts = Scripts(self._look_again)
+        self.script = self.scripts.add
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._nodes)
+
+    def agent(self, name: str) -> Agent:
+        return self._node(name).agent
+
+    async def add(self, spec: NodeSpec) -> None:
+        """Run another simulated node."""
+
+        def find_pod(key: Key) -> Object | None:
+            return self.agent(spec.name).pods.get(key)
+
+        runtime = SimulatedRuntime(self._simulated, self._plane.clock, self.scripts, find_pod)
+        self._simulated += 1
+        self._tasks.on_close(runtime.close)
+        await self.run(spec, SimulatedHost(runtime, self.scripts))
+
+    async def run(self, spec: NodeSpec, host: Host) -> None:
+        """Run an agent on a host. On return its Node is Ready."""
+        if spec.name in self._nodes:
+            raise ValueError(f"there is a node {spec.name} already")
+        plane = self._plane
+        direct = plane.context(User(f"system:node:{spec.name}", ("system:nodes", MASTERS)), "kubelet", self._tasks)
+        client = Client(link := Link(direct.client.send))
+        context = direct._replace(client=client, informers=Informers(client, plane.clock, self._tasks))
+        agent = Agent(context, spec, host, await host.runtime.machine())
+        self._nodes[spec.name] = _Node(agent, link)
+        plane.dialer.add(spec.name, Endpoint(agent), link.whole.is_set)
+        await agent.join()
+
+    def partition(self, name: str) -> None:
+        """Cut a node off from the API server. Its containers run on."""
+        self._node(name).link.whole.clear()
+
+    def heal(self, name: str) -> None:
+        self._node(name).link.whole.set()
+        self.agent(name).resume()
+
+    def finish(self, pod: Key, exit_code: int = 0, *, container: str = "", oom: bool = False) -> None:
+        """End a simulated pod's running containers, sidecars aside, or the one that is named."""
+        for agent, _ in self._nodes.values():
+            if (worker := agent.worker_of(pod)) and isinstance(runtime := agent.host.runtime, SimulatedRuntime):
+                meant = [s for s in worker.facts.slots if (s.name == container if container else s.role != "sidecar")]
+                if runs := [slot.current.id for slot in meant if slot.current and slot.running]:
+                    for run in runs:
+                        runtime.container(run).exit(*((137, "OOMKilled") if oom else (exit_code, "")))
+                    return
+        raise LookupError(f"pod {pod} has no running simulated container {container}".rstrip())
+
+    def _node(self, name: str) -> _Node:
+        if name not in self._nodes:
+            raise LookupError(f"this cluster runs no node {name!r}")
+        return self._nodes[name]
+
+    def _look_again(self) -> None:
+        for agent, _ in self._nodes.values():
+            agent.hasten()
+
+
+@asynccontextmanager
+async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nodes]:
+    """Yields once every node is Ready."""
+    settings = plane.settings
+    names = [] if settings.api_only else [f"node-{number}" for number in range(settings.nodes)]
+    async with AsyncExitStack() as stack:
+        # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
+        volumes = await stack.enter_async_context(AsyncExitStack())
+        real = await stack.enter_async_context(real_runtimes(settings, plane, names))
+        nodes = Nodes(plane, await stack.enter_async_context(Tasks()))
+        if not settings.api_only:
+            await _retire_others(admin, set(names))
+        if settings.data_dir and not settings.api_only:
+            _drop_volumes(DataDir(settings.data_dir).volumes, keep=list(real))
+        for name in names:
+            if name in real:
+                await nodes.run(NodeSpec(name), _real_host(real[name], name, settings.data_dir, volumes))
+            else:
+                await nodes.add(NodeSpec(name))
+            await asyncio.sleep(0)
+        yield nodes
+
+
+def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> Host:
+    from kubette.node.real_host import RealHost
+    from kubette.node.volumes.disk import Disk
+
+    root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    disk = Disk(root / name)
+    stack.callback(disk.close)
+    return RealHost(runtime, disk)
+
+
+def _drop_volumes(root: Path, keep: Sequence[str]) -> None:
+    """Those of the nodes that are no longer run, or no longer real."""
+    for directory in root.glob("*"):
+        if directory.name not in keep:
+            from kubette.node.volumes.disk import Disk
+
+            Disk(directory).close()
+            shutil.rmtree(directory, ignore_errors=True)
+
+
+async def _retire_others(admin: Client, names: set[str]) -> None:
+    """Delete the Nodes of an earlier run that this one does not have, so that their pods are replaced at once."""
+    for node in await admin.list(NODES):
+        if RUNTIME_ANNOTATION in annotations_of(node) and name_of(node) not in names:
+            await admin.delete(NODES, key_of(node))

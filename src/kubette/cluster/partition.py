@@ -1,0 +1,45 @@
+"""A fault at a component's transport: while it is cut, requests fail and watches stall."""
+
+import asyncio
+from collections.abc import Sequence
+
+from kubette.api.replies import Event, Handler, Listing, Reply, Single, Stream, Watch
+from kubette.api.request import Request
+from kubette.api.status import ServiceUnavailable
+
+
+class Link:
+    def __init__(self, transport: Handler) -> None:
+        self._transport = transport
+        self.whole = asyncio.Event()
+        self.whole.set()
+        self.last_revision = 0
+        """The newest that an answer has shown."""
+
+    async def __call__(self, request: Request) -> Reply:
+        if not self.whole.is_set():
+            raise ServiceUnavailable("the API server cannot be reached: the network is partitioned")
+        reply = await self._transport(request)
+        if isinstance(reply, Single):
+            self.last_revision = max(self.last_revision, reply.document.revision)
+        return reply if isinstance(reply, Single | Listing | Stream) else _StallingWatch(reply, self)
+
+
+class _StallingWatch:
+    def __init__(self, watch: Watch, link: Link) -> None:
+        self._watch, self._link = watch, link
+        self.close = watch.close
+
+    async def next(self) -> Sequence[Event]:
+        events, link = await self._watch.next(), self._link
+        if link.whole.is_set():
+            return events
+        # What was under way before the cut still arrives, or a reconciler would wait for its own write.
+        if early := [event for event in events if event.document.revision <= link.last_revision]:
+            if len(early) < len(events):
+                self.close()
+            return early
+        # Closed, it is no longer work in flight. Its reader goes on from where it got to.
+        self.close()
+        await link.whole.wait()
+        return ()

@@ -1,0 +1,64 @@
+"""Whether a node takes a pod that was bound to it, perhaps without a scheduler."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from kubette.api.objects import Object, dig, labels_of, name_of
+from kubette.api.quantity import Quantity
+from kubette.node.lifecycle import Waiting
+from kubette.rules.affinity import may_run_on
+from kubette.rules.ports import HostPort, clash, host_ports
+from kubette.rules.resources import amounts_of, pod_requests
+from kubette.rules.taints import taints_of, untolerated
+
+_SAFE_SYSCTLS = {
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    *(f"net.ipv4.tcp_{name}" for name in ("syncookies", "fin_timeout", "rmem", "wmem")),
+    *(f"net.ipv4.tcp_keepalive_{name}" for name in ("time", "intvl", "probes")),
+}
+
+
+class Claim(NamedTuple):
+    """What a pod takes of its node."""
+
+    amounts: dict[str, int]
+    ports: tuple[HostPort, ...]
+
+
+def _number(resource: str, amount: Quantity) -> int:
+    return amount.millis if resource == "cpu" else amount.units
+
+
+def claim_of(pod: Object) -> Claim:
+    amounts = {resource: _number(resource, amount) for resource, amount in pod_requests(pod).items() if amount}
+    return Claim({"pods": 1} | amounts, host_ports(pod["spec"]))
+
+
+def refusal(pod: Object, node: Object, others: Collection[Claim]) -> Waiting | None:
+    spec, claim, labels = pod["spec"], claim_of(pod), labels_of(node)
+    for sysctl in dig(spec, "securityContext", "sysctls", default=()):
+        if sysctl["name"].replace("/", ".") not in _SAFE_SYSCTLS:
+            return Waiting("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
+    if (system := dig(spec, "os", "name")) and system != labels.get("kubernetes.io/os"):
+        return Waiting("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
+    allocatable = amounts_of(dig(node, "status", "allocatable"))
+    for resource, wanted in claim.amounts.items():
+        capacity = _number(resource, allocatable.get(resource, Quantity()))
+        if (used := sum(other.amounts.get(resource, 0) for other in others)) + wanted > capacity:
+            figures = f"requested: {wanted}, used: {used}, capacity: {capacity}"
+            return Waiting(f"OutOf{resource}", f"Node didn't have enough resource: {resource}, {figures}")
+    if not may_run_on(spec, name_of(node), labels):
+        return _unmet("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
+    if any(clash(port, taken) for port in claim.ports for other in others for taken in other.ports):
+        return _unmet("NodePorts", "node(s) didn't have free ports for the requested pod ports")
+    if untolerated(taints_of(node, "NoExecute"), spec.get("tolerations") or ()):
+        return _unmet("TaintToleration", "node(s) had taints that the pod didn't tolerate")
+    return None
+
+
+def _unmet(predicate: str, why: str) -> Waiting:
+    return Waiting(predicate, f"Predicate {predicate} failed: {why}")

@@ -1,0 +1,184 @@
+"""The node agent: runs the pods that are bound to one node, and reports on them."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from kubette.api.ids import NODES, PODS
+from kubette.api.objects import Key, Object, dig, is_terminating, key_of, name_of, namespace_of, uid_of
+from kubette.api.status import ApiError, Conflict, NotFound
+from kubette.base.clock import Instant
+from kubette.control.cache import Cache
+from kubette.control.reconciler import Context, Reconciler
+from kubette.control.triggers import Trigger
+from kubette.node.admission import Claim, claim_of, refusal
+from kubette.node.heartbeat import Heartbeat
+from kubette.node.host import Host
+from kubette.node.lifecycle import NEVER, Waiting
+from kubette.node.node_status import NodeSpec, capacity_of
+from kubette.node.parts import Parts
+from kubette.node.pod_status import rejected_status
+from kubette.node.references import References
+from kubette.node.runtime import ContainerStatus, Machine, SandboxStatus
+from kubette.node.worker import PodWorker
+from kubette.rules.pods import is_finished
+
+log = logging.getLogger(__name__)
+
+_REPORT_RETRY_SECONDS = 10
+
+
+def _work_key(namespace: str, name: str, uid: str) -> Key:
+    """A pod may still be ending here when another of its name arrives."""
+    return Key(namespace, f"{name}_{uid}")
+
+
+def _work_keys(pod: Object) -> tuple[Key]:
+    return (_work_key(namespace_of(pod), name_of(pod), uid_of(pod)),)
+
+
+class Agent(Reconciler):
+    name = "kubelet"
+    width = 1 << 16
+    """No pod waits for another."""
+
+    def __init__(self, context: Context, spec: NodeSpec, host: Host, machine: Machine) -> None:
+        super().__init__(context)
+        self.events.host = spec.name
+        self.spec, self.host = spec, host
+        self._fields = f"spec.nodeName={spec.name}"
+        self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
+        self._parts = Parts(
+            spec,
+            host,
+            machine.address,
+            capacity_of(spec, machine),
+            self.client,
+            self.clock,
+            self.tasks,
+            self.events,
+            References(context),
+        )
+        self.workers: dict[Key, PodWorker] = {}
+        self._left_over: dict[Key, list[SandboxStatus]] = {}
+        self._claims: dict[Key, Claim] = {}
+        self._by_sandbox: dict[str, Key] = {}
+
+    def triggers(self) -> Iterable[Trigger]:
+        return (Trigger(PODS, _work_keys, fields=self._fields),)
+
+    async def join(self) -> None:
+        """Register the node, take over what runs on it, and go to work."""
+        await self._heartbeat.register()
+        self.host.runtime.on_exit(self._exited)
+        for sandbox in await self.host.runtime.list_sandboxes():
+            key = _work_key(sandbox.config.namespace, sandbox.config.name, sandbox.config.uid)
+            self._left_over.setdefault(key, []).append(sandbox)
+            self._by_sandbox[sandbox.id] = key
+            self.queue.add(key)
+        if disk := self.host.disk:
+            for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
+                await asyncio.to_thread(disk.tear_down, uid)
+        self.pods.observe(self._note_claim)
+        self.start()
+
+    @property
+    def pods(self) -> Cache:
+        return self.informers.informer(PODS, fields=self._fields).cache
+
+    def worker_of(self, pod: Key) -> PodWorker | None:
+        return self.workers.get(_work_keys(found)[0]) if (found := self.pods.get(pod)) else None
+
+    def hasten(self) -> None:
+        """Look at every pod again."""
+        for worker in self.workers.values():
+            worker.hasten()
+
+    def resume(self) -> None:
+        """Report at once what could not be reported while the API server was out of reach."""
+        self._heartbeat.resume()
+        self.hasten()
+
+    async def reconcile(self, key: Key) -> Instant | None:
+        pod = self._pod(key)
+        if key not in self.workers and not await self._take_on(key, pod):
+            return None
+        worker = self.workers[key]
+        wake = await worker.step(pod)
+        self._by_sandbox |= {sandbox.id: key for sandbox in worker.runs.sandboxes}
+        try:
+            await self._report(key, worker)
+        except (Conflict, NotFound):
+            # The watch is about to bring the news, and another turn with it.
+            pass
+        except ApiError as error:
+            log.info("%s cannot report on %s: %s", self.spec.name, key, error)
+            wake = min(wake, self.clock.now() + _REPORT_RETRY_SECONDS)
+        return None if wake == NEVER else wake
+
+    def _pod(self, key: Key) -> Object | None:
+        name, _, uid = key.name.rpartition("_")
+        pod = self.pods.get(Key(key.namespace, name))
+        return pod if pod and uid_of(pod) == uid else None
+
+    async def _take_on(self, key: Key, pod: Object | None) -> bool:
+        """Returns whether the pod is now in a worker's hands."""
+        if pod is None:
+            for sandbox in self._left_over.get(key, ()):
+                await self.host.runtime.remove_sandbox(sandbox.id)
+                self._by_sandbox.pop(sandbox.id, None)
+            if self._left_over.pop(key, None) and self.host.disk:
+                await asyncio.to_thread(self.host.disk.tear_down, key.name.rpartition("_")[2])
+            return False
+        is_new = key not in self._claims and key not in self._left_over
+        if is_new and not (is_finished(pod) or is_terminating(pod)) and (refused := await self._admit(key, pod)):
+            await self.client.update_status(PODS, pod, rejected_status(pod, refused, self.clock.now()))
+            self.events.warning(pod, *refused)
+            return False
+        self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), lambda: self.queue.add(key))
+        return True
+
+    async def _admit(self, key: Key, pod: Object) -> Waiting | None:
+        if refusal(pod, self._heartbeat.node, self._claims.values()):
+            # The scheduler may have seen a change to the Node that has not come here yet.
+            node = await self.client.get(NODES, Key("", self.spec.name))
+            if refused := refusal(pod, node, self._claims.values()):
+                return refused
+        if (current := self._pod(key)) and not is_finished(current):
+            self._claims[key] = claim_of(pod)
+        return None
+
+    def _note_claim(self, old: Object | None, new: Object | None) -> None:
+        """A pod holds its share of the node from its admission until the API shows that it has ended."""
+        if old and (new is None or is_finished(new) or uid_of(new) != uid_of(old)):
+            self._claims.pop(_work_keys(old)[0], None)
+        if new and not is_finished(new) and dig(new, "status", "startTime") and (not old or old["spec"] != new["spec"]):
+            self._claims[_work_keys(new)[0]] = claim_of(new)
+
+    async def _report(self, key: Key, worker: PodWorker) -> None:
+        pod, ended = self._pod(key), worker.facts.ended
+        if pod and pod["metadata"]["resourceVersion"] != worker.pod["metadata"]["resourceVersion"]:
+            return
+        # Once the API shows the end, there is nothing to add.
+        if pod and not (ended and is_finished(pod) and not _shows_running(pod)):
+            await self.client.update_status(PODS, pod, worker.status())
+        if not ended or (pod and not is_terminating(pod)):
+            return
+        await worker.runs.remove()
+        self._by_sandbox = {sandbox: owner for sandbox, owner in self._by_sandbox.items() if owner != key}
+        if pod is None:
+            del self.workers[key]
+        elif pod["metadata"].get("deletionGracePeriodSeconds"):
+            await self.client.delete(PODS, key_of(pod), uid=uid_of(pod), grace=0)
+
+    def _exited(self, run: ContainerStatus) -> None:
+        if key := self._by_sandbox.get(run.sandbox_id):
+            self.queue.add(key)
+
+
+def _shows_running(pod: Object) -> bool:
+    entries = (
+        *dig(pod, "status", "containerStatuses", default=()),
+        *dig(pod, "status", "initContainerStatuses", default=()),
+    )
+    return any(dig(entry, "state", "running") for entry in entries)

@@ -1,0 +1,136 @@
+"""From a pod's spec to what the runtime is told."""
+
+from collections.abc import Mapping, Sequence
+
+from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
+from kubette.api.quantity import Quantity, parse_quantity
+from kubette.node.environment import expand
+from kubette.node.lifecycle import IMAGE_ANNOTATION, STREAK_ANNOTATION, Slot, streak
+from kubette.node.pod_status import described
+from kubette.node.references import ConfigError
+from kubette.node.runtime import (
+    ContainerConfig,
+    DnsConfig,
+    HostAlias,
+    ImageStatus,
+    Mount,
+    Resources,
+    SandboxConfig,
+    Security,
+)
+
+CLUSTER_DOMAIN = "cluster.local"
+_LONGEST_LABEL, _LONGEST_HOSTNAME, _MOST_NAME_SERVERS = 63, 64, 3
+
+
+def sandbox_config(pod: Object, attempt: int, dns: DnsConfig) -> SandboxConfig:
+    spec = pod["spec"]
+    hostname = (spec.get("hostname") or name_of(pod))[:_LONGEST_LABEL].rstrip("-.")
+    domain = f"{spec['subdomain']}.{namespace_of(pod)}.svc.{CLUSTER_DOMAIN}" if spec.get("subdomain") else ""
+    if domain and spec.get("setHostnameAsFQDN"):
+        hostname, domain = f"{hostname}.{domain}", ""
+        if len(hostname) > _LONGEST_HOSTNAME:
+            raise ConfigError(f"FQDN {hostname} is too long ({_LONGEST_HOSTNAME} characters is the max)")
+    return SandboxConfig(
+        name=name_of(pod),
+        namespace=namespace_of(pod),
+        uid=uid_of(pod),
+        attempt=attempt,
+        hostname=hostname,
+        domain=domain,
+        dns=dns,
+        host_aliases=[HostAlias(alias["ip"], alias.get("hostnames") or ()) for alias in spec.get("hostAliases") or ()],
+        host_network=bool(spec.get("hostNetwork")),
+        host_pid=bool(spec.get("hostPID")),
+        host_ipc=bool(spec.get("hostIPC")),
+        share_process_namespace=bool(spec.get("shareProcessNamespace")),
+        sysctls={each["name"]: each["value"] for each in dig(spec, "securityContext", "sysctls", default=())},
+        labels=labels_of(pod),
+        annotations=annotations_of(pod),
+    )
+
+
+def wants_cluster_dns(pod: Object) -> bool:
+    policy = pod["spec"].get("dnsPolicy", "ClusterFirst")
+    return policy == "ClusterFirstWithHostNet" or (policy == "ClusterFirst" and not pod["spec"].get("hostNetwork"))
+
+
+def dns_config(pod: Object, cluster_dns: Sequence[str], machine: DnsConfig) -> DnsConfig:
+    base = DnsConfig() if pod["spec"].get("dnsPolicy") == "None" else machine
+    if cluster_dns and wants_cluster_dns(pod):
+        own = (f"{namespace_of(pod)}.svc.{CLUSTER_DOMAIN}", f"svc.{CLUSTER_DOMAIN}", CLUSTER_DOMAIN)
+        base = DnsConfig(cluster_dns, (*own, *machine.searches), ("ndots:5",))
+    extra = pod["spec"].get("dnsConfig") or {}
+    options = {option.partition(":")[0]: option for option in base.options}
+    for option in extra.get("options") or ():
+        options[option["name"]] = f"{option['name']}:{option['value']}" if option.get("value") else option["name"]
+    return DnsConfig(
+        list(dict.fromkeys([*base.servers, *extra.get("nameservers", ())]))[:_MOST_NAME_SERVERS],
+        list(dict.fromkeys([*base.searches, *extra.get("searches", ())])),
+        list(options.values()),
+    )
+
+
+def security_context(pod: Object, container: Object) -> Object:
+    """The container's settings over the pod's."""
+    return {**(pod["spec"].get("securityContext") or {}), **(container.get("securityContext") or {})}
+
+
+def require_non_root(pod: Object, container: Object, image: ImageStatus) -> None:
+    context = security_context(pod, container)
+    if not context.get("runAsNonRoot"):
+        return
+    where = f'(pod: "{described(pod)}", container: {container["name"]})'
+    user = str(context.get("runAsUser", image.user.partition(":")[0] or 0))
+    if not user.isdecimal():
+        why = f"image has non-numeric user ({user}), cannot verify user is non-root"
+        raise ConfigError(f"container has runAsNonRoot and {why} {where}")
+    if int(user) == 0 and "runAsUser" in context:
+        raise ConfigError(f"container's runAsUser breaks non-root policy {where}")
+    if int(user) == 0:
+        raise ConfigError(f"container has runAsNonRoot and image will run as root {where}")
+
+
+def next_attempt(slot: Slot) -> int:
+    return slot.current.attempt + 1 if slot.current else 0
+
+
+def container_config(pod: Object, slot: Slot, env: Mapping[str, str], mounts: Sequence[Mount]) -> ContainerConfig:
+    container = slot.spec
+
+    def amount(kind: str, resource: str) -> Quantity:
+        return parse_quantity(dig(container, "resources", kind, resource, default="0"))
+
+    return ContainerConfig(
+        name=slot.name,
+        image=container["image"],
+        attempt=next_attempt(slot),
+        command=[expand(word, env) for word in container.get("command") or ()],
+        args=[expand(word, env) for word in container.get("args") or ()],
+        env=env,
+        working_dir=container.get("workingDir", ""),
+        mounts=mounts,
+        security=_security(security_context(pod, container)),
+        resources=Resources(
+            amount("requests", "cpu").millis, amount("limits", "cpu").millis, amount("limits", "memory").units
+        ),
+        annotations={
+            IMAGE_ANNOTATION: container["image"],
+            STREAK_ANNOTATION: str(streak(slot) + 1 if slot.here else 0),
+        },
+    )
+
+
+def _security(context: Object) -> Security:
+    owning_group = [context["fsGroup"]] if "fsGroup" in context else []
+    return Security(
+        user=context.get("runAsUser"),
+        group=context.get("runAsGroup"),
+        supplemental_groups=[*owning_group, *context.get("supplementalGroups", ())],
+        add_capabilities=dig(context, "capabilities", "add", default=()),
+        drop_capabilities=dig(context, "capabilities", "drop", default=()),
+        read_only_root=bool(context.get("readOnlyRootFilesystem")),
+        privileged=bool(context.get("privileged")),
+        no_new_privileges=context.get("allowPrivilegeEscalation") is False,
+        seccomp=dig(context, "seccompProfile", "type", default="Unconfined"),
+    )

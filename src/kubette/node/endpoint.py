@@ -1,0 +1,94 @@
+"""What a node answers when the API server dials it."""
+
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+from kubette.api.dialer import LogOptions, NodeUsage, Usage
+from kubette.api.ids import PODS
+from kubette.api.objects import Key, Object, dig, key_of
+from kubette.api.status import BadRequest, NotFound
+from kubette.node.agent import Agent
+from kubette.node.runtime import ContainerStats, RuntimeFailure
+
+_WAITING_FOR = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
+# CPU use is the difference of two samples, which must be this far apart.
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 0.5, 60
+
+
+def logged_run(status: Object, pod: str, container: str, *, previous: bool) -> str:
+    """The id of the run whose log is meant."""
+    fields = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
+    entry = next((each for field in fields for each in status.get(field, ()) if each["name"] == container), None)
+    subject = f'container "{container}" in pod "{pod}"'
+    if entry is None:
+        raise BadRequest(f"{subject} is not available")
+    waiting, last = dig(entry, "state", "waiting", "reason"), dig(entry, "lastState", "terminated", "containerID")
+    if previous and not last:
+        raise BadRequest(f"previous terminated {subject} not found")
+    if waiting and not last:
+        raise BadRequest(f"{subject} is waiting to start: {_WAITING_FOR.get(waiting, waiting)}")
+    if not (run := last if previous or waiting else entry.get("containerID")):
+        raise BadRequest(f"{subject} is terminated")
+    return str(run).rpartition("/")[2]
+
+
+class Endpoint:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._runtime, self._clock = agent, agent.host.runtime, agent.clock
+        self._samples: dict[str, ContainerStats] = {}
+
+    async def logs(
+        self, pod: Key, container: str, options: LogOptions, *, previous: bool = False
+    ) -> AsyncGenerator[bytes, None]:
+        if pod not in self._agent.pods:
+            raise NotFound.of(PODS, pod.name)
+        worker = self._agent.worker_of(pod)
+        status = worker.status() if worker and worker.facts.slots else {}
+        return self._read(logged_run(status, pod.name, container, previous=previous), options)
+
+    async def _read(self, run: str, options: LogOptions) -> AsyncGenerator[bytes, None]:
+        chunks = self._runtime.read_logs(run, options)
+        try:
+            async for chunk in chunks:
+                yield chunk
+        except RuntimeFailure:
+            yield f"unable to retrieve container logs for {self._runtime.name}://{run}".encode()
+        finally:
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()
+
+    async def usage(self) -> NodeUsage:
+        running = {
+            slot.current.id: (key_of(worker.pod), slot.name)
+            for worker in self._agent.workers.values()
+            for slot in worker.facts.slots
+            if slot.current and slot.running
+        }
+        before, after = self._samples, await self._sample(list(running))
+        if not all(_rate(before.get(run), stats) is not None for run, stats in after.items()):
+            await self._clock.sleep(_SHORTEST_WINDOW)
+            before, after = after, await self._sample(list(after))
+        self._samples = after
+        pods: dict[Key, dict[str, Usage]] = {}
+        for run, stats in after.items():
+            pod, name = running[run]
+            pods.setdefault(pod, {})[name] = Usage(_rate(before.get(run), stats) or 0, stats.memory_working_set_bytes)
+        total = Usage(*map(sum, zip(*(usage for each in pods.values() for usage in each.values()), strict=True)))
+        spans = [stats.at - before[run].at for run, stats in after.items() if stats.cpu_nanocores is None]
+        return NodeUsage(self._clock.now(), max(spans, default=_SHORTEST_WINDOW), total, pods)
+
+    async def _sample(self, runs: list[str]) -> dict[str, ContainerStats]:
+        samples = {}
+        for run in runs:
+            # It may just have ended.
+            with suppress(RuntimeFailure, OSError):
+                samples[run] = await self._runtime.container_stats(run)
+        return samples
+
+
+def _rate(before: ContainerStats | None, after: ContainerStats) -> int | None:
+    if after.cpu_nanocores is not None:
+        return after.cpu_nanocores
+    if before and _SHORTEST_WINDOW <= (span := after.at - before.at) <= _LONGEST_WINDOW:
+        return max(0, int((after.cpu_nanoseconds - before.cpu_nanoseconds) / span))
+    return None

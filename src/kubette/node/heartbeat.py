@@ -1,0 +1,112 @@
+"""Registers a node, and keeps its Lease and status fresh."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from kubette.api.ids import LEASES, NODES
+from kubette.api.objects import Key, Object, dig, uid_of
+from kubette.api.status import AlreadyExists, ApiError, Conflict
+from kubette.api.timestamps import format_micro_time
+from kubette.base.clock import Instant
+from kubette.control.reconciler import Context, Reconciler
+from kubette.control.triggers import Trigger, own
+from kubette.node.node_status import NodeSpec, last_heartbeat, new_node, node_status
+from kubette.node.runtime import Machine, Runtime, RuntimeFailure
+
+log = logging.getLogger(__name__)
+
+RENEW_SECONDS, LEASE_SECONDS, REPORT_SECONDS = 10, 40, 300
+
+
+class Heartbeat(Reconciler):
+    """Its two keys are the Node's and the Lease's. As upstream, a deleted Node stays so until the next start."""
+
+    name = "kubelet"
+
+    def __init__(
+        self, context: Context, spec: NodeSpec, runtime: Runtime, machine: Machine, connected: Callable[[], None]
+    ) -> None:
+        """`connected` is called when the node has got its pod ranges."""
+        super().__init__(context)
+        self.events.host = spec.name
+        self._spec, self._runtime, self._machine, self._connected = spec, runtime, machine, connected
+        self._key, self._lease_key = Key("", spec.name), Key("kube-node-lease", spec.name)
+        self._version = ""
+        self._lease: Object | None = None
+        self._renewed: Instant = 0
+        self._cidrs: list[str] = []
+        self.node: Object = {}
+        """As it was last seen."""
+
+    def triggers(self) -> Iterable[Trigger]:
+        return (own(NODES, fields=f"metadata.name={self._spec.name}"),)
+
+    async def register(self) -> None:
+        """On return the Node is Ready."""
+        self._version = f"{self._runtime.name}://{await self._runtime.version()}"
+        wanted = new_node(self._spec, self._machine, self._runtime.name)
+        try:
+            self.node = await self.client.create(NODES, wanted | {"status": self._status({}, self.clock.now())})
+        except AlreadyExists:
+            known = await self.client.patch(NODES, self._key, {"metadata": wanted["metadata"]})
+            status = self._status(known.get("status") or {}, self.clock.now())
+            self.node = await self.client.patch(NODES, self._key, {"status": status}, "status")
+        await self._take_cidrs()
+        await self._renew()
+        self.start()
+        self.resume()
+
+    def resume(self) -> None:
+        self.queue.add(self._key)
+        self.queue.add(self._lease_key)
+
+    async def reconcile(self, key: Key) -> Instant | None:
+        nodes = self.informers.informer(NODES, fields=f"metadata.name={self._spec.name}").cache
+        if (node := nodes.get(self._key)) is None:
+            return None
+        self.node = node
+        try:
+            return await (self._report() if key == self._key else self._renew())
+        except Conflict:
+            raise
+        except (ApiError, RuntimeFailure) as error:
+            # A growing back-off would keep the node NotReady long after a partition has healed.
+            log.info("%s: %s", self._spec.name, error)
+            return self.clock.now() + RENEW_SECONDS
+
+    def _status(self, old: Object, heartbeat: Instant) -> Object:
+        return node_status(old, self._spec, self._machine, self._version, heartbeat)
+
+    async def _report(self) -> Instant:
+        await self._take_cidrs()
+        old, now = self.node.get("status") or {}, self.clock.now()
+        last = last_heartbeat(old)
+        if now < last + REPORT_SECONDS and self._status(old, last) == old:
+            return last + REPORT_SECONDS
+        await self.client.update_status(NODES, self.node, self._status(old, now))
+        return now + REPORT_SECONDS
+
+    async def _take_cidrs(self) -> None:
+        if (cidrs := dig(self.node, "spec", "podCIDRs", default=[])) != self._cidrs:
+            await self._runtime.set_pod_cidrs(cidrs)
+            self._cidrs = cidrs
+            self._connected()
+
+    async def _renew(self) -> Instant:
+        now, name = self.clock.now(), self._spec.name
+        if self._lease and now < self._renewed + RENEW_SECONDS:
+            return self._renewed + RENEW_SECONDS
+        # After any failure it is read anew.
+        held, self._lease = self._lease or await self.client.find(LEASES, self._lease_key), None
+        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(self.node)}
+        lease = {
+            "metadata": (held["metadata"] if held else self._lease_key._asdict()) | {"ownerReferences": [owner]},
+            "spec": {
+                "holderIdentity": name,
+                "leaseDurationSeconds": LEASE_SECONDS,
+                "renewTime": format_micro_time(now),
+            },
+        }
+        self._lease = await (self.client.update(LEASES, lease) if held else self.client.create(LEASES, lease))
+        self._renewed = now
+        return now + RENEW_SECONDS

@@ -1,0 +1,157 @@
+"""Gets a pod what it needs to run: volumes, a sandbox, images, and each container in turn."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubette.api.ids import SECRETS, SERVICES, ResourceId
+from kubette.api.objects import Key, Object, dig, namespace_of, uid_of
+from kubette.api.status import ApiError
+from kubette.base.clock import Instant
+from kubette.node.configs import container_config, dns_config, next_attempt, require_non_root, sandbox_config
+from kubette.node.downward import Placement
+from kubette.node.environment import environment, service_variables
+from kubette.node.images.credentials import credentials_for
+from kubette.node.lifecycle import NEVER, Slot
+from kubette.node.parts import Parts
+from kubette.node.references import ConfigError, data_of
+from kubette.node.runtime import ContainerConfig, ImageStatus, InvalidImageName, RuntimeFailure, SandboxStatus
+from kubette.node.volumes.sources import Sources, Volume
+
+_API_SERVICE = Key("default", "kubernetes")
+
+
+class NotLaunched(Exception):
+    """Its arguments are the reason and the message that the pod shows."""
+
+
+class _Written(NamedTuple):
+    volumes: dict[str, Volume]
+    metadata: object
+
+
+class Launcher:
+    """Of one pod. Its methods raise NotLaunched."""
+
+    def __init__(self, parts: Parts, namespace: str, changed: Callable[[], None]) -> None:
+        """`changed` is called when an object that the pod needs has changed."""
+        self._parts, self._namespace, self._changed = parts, namespace, changed
+        self._sources = Sources(parts, self._find)
+        self._written: _Written | None = None
+        self._stale = True
+        self._following = parts.host.disk is not None
+
+    @property
+    def stale_at(self) -> Instant:
+        """When the volumes need another look even if nothing changes."""
+        return self._sources.stale_at if self._written else NEVER
+
+    @property
+    def has_volumes(self) -> bool:
+        return self._written is not None
+
+    async def mount(self, placement: Placement) -> None:
+        """Set the volumes up, or bring them up to date."""
+        pod, disk = placement.pod, self._parts.host.disk
+        metadata = [dig(pod, "metadata", field) for field in ("labels", "annotations", "generation")]
+        fresh = self._written and not self._stale and self._written.metadata == metadata
+        if (self._written and not disk) or (fresh and self._parts.clock.now() < self.stale_at):
+            return
+        try:
+            self._stale = False
+            volumes = await self._sources.volumes(placement)
+            if disk:
+                group = dig(pod, "spec", "securityContext", "fsGroup")
+                await asyncio.to_thread(disk.set_up, uid_of(pod), volumes, group, first=not self._written)
+        except ConfigError as error:
+            self._stale = self._following = True
+            raise NotLaunched("FailedMount", str(error)) from None
+        self._written = _Written(volumes, metadata)
+
+    async def release(self, uid: str) -> None:
+        self._parts.references.release(self._on_change)
+        if disk := self._parts.host.disk:
+            await asyncio.to_thread(disk.tear_down, uid)
+
+    async def run_sandbox(self, pod: Object, attempt: int) -> SandboxStatus:
+        host = self._parts.host
+        try:
+            dns = dns_config(pod, self._parts.spec.cluster_dns, host.resolver())
+            return await host.runtime.run_sandbox(sandbox_config(pod, attempt, dns))
+        except (ConfigError, RuntimeFailure) as error:
+            raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
+
+    async def start(self, placement: Placement, slot: Slot, sandbox_id: str) -> str | None:
+        """Returns the container's id, or None if it was made but did not start, which counts as a run."""
+        pod, events, runtime = placement.pod, self._parts.events, self._parts.host.runtime
+        if lacking := self._parts.host.unsupported(pod, slot.spec):
+            raise NotLaunched("CreateContainerConfigError", f"this node does not support {'; '.join(lacking)}")
+        image = await self._image(pod, slot)
+        try:
+            require_non_root(pod, slot.spec, image)
+            container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot))
+        except (ConfigError, ApiError) as error:
+            self._following = True
+            raise NotLaunched("CreateContainerConfigError", str(error)) from None
+        except RuntimeFailure as error:
+            raise NotLaunched("CreateContainerError", str(error)) from None
+        events.normal(pod, "Created", f"Created container: {slot.name}", slot.field_path)
+        try:
+            await runtime.start_container(container_id)
+        except RuntimeFailure as error:
+            events.warning(pod, "Failed", f"Error: {error}", slot.field_path)
+            return None
+        events.normal(pod, "Started", f"Started container {slot.name}", slot.field_path)
+        return container_id
+
+    async def _config(self, placement: Placement, slot: Slot) -> ContainerConfig:
+        pod, client, disk = placement.pod, self._parts.client, self._parts.host.disk
+        services = [api] if (api := await client.find(SERVICES, _API_SERVICE)) else []
+        if pod["spec"].get("enableServiceLinks", True):
+            services += await client.list(SERVICES, namespace_of(pod))
+        env = await environment(placement, slot.spec, service_variables(services), self._find)
+        assert self._written is not None
+        mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
+        return container_config(pod, slot, env, mounts)
+
+    async def _image(self, pod: Object, slot: Slot) -> ImageStatus:
+        name, policy, events = slot.spec["image"], slot.spec.get("imagePullPolicy"), self._parts.events
+        images, clock = self._parts.host.images_for(pod, slot.spec), self._parts.clock
+        try:
+            if (image := await images.image_status(name)) and policy != "Always":
+                events.normal(pod, "Pulled", f'Container image "{name}" already present on machine', slot.field_path)
+                return image
+            if policy == "Never":
+                message = f'Container image "{name}" is not present with pull policy of Never'
+                events.warning(pod, "ErrImageNeverPull", message, slot.field_path)
+                raise NotLaunched("ErrImageNeverPull", message)
+            events.normal(pod, "Pulling", f'Pulling image "{name}"', slot.field_path)
+            began, configs = clock.now(), await self._docker_configs(pod)
+            image = await images.pull_image(name, credentials_for(name, configs))
+        except InvalidImageName as error:
+            message = f'Failed to apply default image tag "{name}": {error}'
+            events.warning(pod, "InspectFailed", message, slot.field_path)
+            raise NotLaunched("InvalidImageName", message) from None
+        except (RuntimeFailure, ApiError) as error:
+            events.warning(pod, "Failed", f'Failed to pull image "{name}": {error}', slot.field_path)
+            raise NotLaunched("ErrImagePull", str(error)) from None
+        took = f"in {round(clock.now() - began, 3):g}s. Image size: {image.size} bytes."
+        events.normal(pod, "Pulled", f'Successfully pulled image "{name}" {took}', slot.field_path)
+        return image
+
+    async def _docker_configs(self, pod: Object) -> list[bytes]:
+        names = [name for reference in pod["spec"].get("imagePullSecrets") or () if (name := reference.get("name"))]
+        secrets = {name: await self._parts.client.find(SECRETS, Key(self._namespace, name)) for name in names}
+        if missing := ", ".join(name for name, secret in secrets.items() if secret is None):
+            message = f"Unable to retrieve some image pull secrets ({missing}); the pull may not succeed."
+            self._parts.events.warning(pod, "FailedToRetrieveImagePullSecret", message)
+        entries = (data_of(SECRETS, secret) for secret in secrets.values() if secret)
+        return [data[key] for data in entries for key in (".dockerconfigjson", ".dockercfg") if key in data]
+
+    async def _find(self, resource: ResourceId, name: str) -> Object | None:
+        key = Key(self._namespace, name)
+        return await self._parts.references.find(resource, key, self._on_change, follow=self._following)
+
+    def _on_change(self) -> None:
+        self._stale = True
+        self._changed()

@@ -1,0 +1,31 @@
+"""What the pods of one node share."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.client.client import Client
+from kubette.control.events import Recorder
+from kubette.node.host import Host
+from kubette.node.node_status import NodeSpec
+from kubette.node.references import References
+
+
+class Parts(NamedTuple):
+    spec: NodeSpec
+    host: Host
+    address: str
+    allocatable: dict[str, str]
+    client: Client
+    clock: Clock
+    tasks: Tasks
+    events: Recorder
+    references: References
+
+    def spawn(self, job: Coroutine[Any, Any, None], label: str) -> asyncio.Task[None]:
+        """A background task that `settle` waits for, except while it sleeps."""
+        task = self.tasks.spawn(job, label)
+        self.clock.count(task, label)
+        return task

@@ -1,0 +1,92 @@
+"""Startup, liveness and readiness probes of one running container."""
+
+import asyncio
+from collections.abc import Callable
+
+from kubette.api.objects import Object
+from kubette.base.clock import Instant
+from kubette.node.host import Purpose
+from kubette.node.lifecycle import Slot
+from kubette.node.parts import Parts
+
+# A server rarely listens in the instant that it starts, and should not lose a whole period for that.
+_SECOND_LOOK = 1
+
+
+def aimed(handler: Object, container: Object, address: str) -> Object:
+    """The probe or hook with its host filled in, and its port as a number where the container has that name."""
+    ports = {port.get("name"): port["containerPort"] for port in container.get("ports") or ()}
+    for kind in ("httpGet", "tcpSocket", "grpc"):
+        if target := handler.get(kind):
+            port = ports.get(target["port"], target["port"])
+            return {kind: target | {"host": target.get("host") or address, "port": port}}
+    return handler
+
+
+class Probes:
+    def __init__(
+        self, parts: Parts, pod: Object, slot: Slot, address: str, changed: Callable[[], None], *, known: Object
+    ) -> None:
+        """`known` is what the pod's status says of this very container: it holds until a probe says otherwise."""
+        assert slot.current is not None
+        self._parts, self._pod, self._slot, self._address, self._changed = parts, pod, slot, address, changed
+        self._id, self._since = slot.current.id, slot.current.started_at or 0
+        self._tasks: dict[Purpose, asyncio.Task[None]] = {}
+        self._passing = bool(known.get("ready"))
+        self.started = "startupProbe" not in slot.spec or bool(known.get("started"))
+        self.failed: Purpose | None = None
+        """The probe that has condemned the container."""
+        self._begin(*(("liveness", "readiness") if self.started else ("startup",)))
+
+    def ready_from(self) -> Instant | None:
+        if not self.started:
+            return None
+        if "readinessProbe" in self._slot.spec:
+            return 0 if self._passing else None
+        return self._parts.host.ready_from(self._id)
+
+    def stop(self, *purposes: Purpose) -> None:
+        """All of them, if none is named."""
+        for purpose, task in self._tasks.items():
+            if not purposes or purpose in purposes:
+                task.cancel()
+
+    def _begin(self, *purposes: Purpose) -> None:
+        for purpose in purposes:
+            if probe := self._slot.spec.get(f"{purpose}Probe"):
+                self._tasks[purpose] = self._parts.spawn(self._repeat(purpose, probe), f"{purpose} probes")
+
+    async def _repeat(self, purpose: Purpose, probe: Object) -> None:
+        clock, handler = self._parts.clock, aimed(probe, self._slot.spec, self._address)
+        due = max(clock.now(), self._since + probe.get("initialDelaySeconds", 0))
+        last, run = None, 0
+        while True:
+            if due > clock.now():
+                await clock.sleep(due - clock.now())
+            problem = await self._parts.host.perform(self._id, purpose, handler, probe.get("timeoutSeconds", 1))
+            if not (passed := problem is None):
+                message = f"{purpose.title()} probe failed: {problem}"
+                self._parts.events.warning(self._pod, "Unhealthy", message, self._slot.field_path)
+            hasty = purpose == "readiness" and last is None and not passed
+            last, run = passed, run + 1 if passed == last else 1
+            threshold = probe.get("successThreshold", 1) if passed else probe.get("failureThreshold", 3)
+            if run >= threshold and self._conclude(purpose, passed):
+                return
+            due = max(due + (_SECOND_LOOK if hasty else probe.get("periodSeconds", 10)), clock.now())
+
+    def _conclude(self, purpose: Purpose, passed: bool) -> bool:
+        """Returns whether the probe has done its job."""
+        if purpose == "readiness":
+            if self._passing != passed:
+                self._passing = passed
+                self._changed()
+            return False
+        if not passed:
+            self.failed = purpose
+        elif purpose == "startup":
+            self.started = True
+            self._begin("liveness", "readiness")
+        else:
+            return False
+        self._changed()
+        return True

@@ -1,0 +1,74 @@
+"""A node that runs real containers."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubette.api.objects import Object, dig
+from kubette.base.clock import Instant
+from kubette.node.configs import security_context
+from kubette.node.handlers import reach, run_command
+from kubette.node.host import Images, Purpose
+from kubette.node.runtime import DnsConfig, Runtime
+from kubette.node.volumes.disk import Disk
+
+_RESOLV_CONF = Path("/etc/resolv.conf")
+
+
+class RealHost:
+    def __init__(self, runtime: Runtime, disk: Disk) -> None:
+        self.runtime, self.disk = runtime, disk
+
+    def resolver(self) -> DnsConfig:
+        return parse_resolv_conf(_RESOLV_CONF.read_text(errors="replace") if _RESOLV_CONF.exists() else "")
+
+    def images_for(self, pod: Object, container: Object) -> Images:
+        return self.runtime
+
+    def unsupported(self, pod: Object, container: Object) -> list[str]:
+        return list(unsupported(pod, container))
+
+    async def perform(self, container_id: str, purpose: Purpose, handler: Object, timeout: float | None) -> str | None:
+        if "exec" in handler:
+            return await run_command(self.runtime, container_id, handler["exec"].get("command") or [], timeout)
+        is_hook = purpose in ("postStart", "preStop")
+        if is_hook and "httpGet" not in handler:
+            return "a hook must be exec, httpGet or sleep"
+        return await reach(self.runtime, handler, timeout, any_answer=is_hook)
+
+    def ready_from(self, container_id: str) -> Instant:
+        return 0
+
+
+def parse_resolv_conf(text: str) -> DnsConfig:
+    entries: dict[str, list[str]] = {"nameserver": [], "search": [], "options": []}
+    for line in text.splitlines():
+        keyword, *values = line.partition("#")[0].split() or [""]
+        if keyword in entries:
+            entries[keyword] = values if keyword == "search" else entries[keyword] + values
+    searches = [domain.removesuffix(".") for domain in entries["search"] if domain != "."]
+    return DnsConfig(entries["nameserver"], searches, entries["options"])
+
+
+def unsupported(pod: Object, container: Object) -> Iterator[str]:
+    spec, security, mounts = pod["spec"], security_context(pod, container), container.get("volumeMounts") or ()
+    limits = dig(container, "resources", "limits", default={})
+    asked = {
+        "hostUsers: false": spec.get("hostUsers") is False,
+        "runtimeClassName": spec.get("runtimeClassName"),
+        "resourceClaims": spec.get("resourceClaims"),
+        "limits for the pod as a whole": dig(spec, "resources", "limits"),
+        "hugepages": any(name.startswith("hugepages-") for name in limits),
+        "hostPort": not spec.get("hostNetwork") and any(port.get("hostPort") for port in container.get("ports") or ()),
+        "stdin": container.get("stdin"),
+        "tty": container.get("tty"),
+        "targetContainerName": container.get("targetContainerName"),
+        "gRPC probes": any(dig(container, f"{kind}Probe", "grpc") for kind in ("startup", "liveness", "readiness")),
+        "volumeDevices": container.get("volumeDevices"),
+        "mountPropagation": any(mount.get("mountPropagation", "None") != "None" for mount in mounts),
+        "recursiveReadOnly": any(mount.get("recursiveReadOnly") == "Enabled" for mount in mounts),
+        "seLinuxOptions": security.get("seLinuxOptions"),
+        "appArmorProfile": dig(security, "appArmorProfile", "type", default="Unconfined") != "Unconfined",
+        "procMount: Unmasked": security.get("procMount") == "Unmasked",
+        "supplementalGroupsPolicy: Strict": security.get("supplementalGroupsPolicy") == "Strict",
+    }
+    return (what for what, wanted in asked.items() if wanted)

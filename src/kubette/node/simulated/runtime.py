@@ -1,0 +1,205 @@
+"""The `simulated` Runtime."""
+
+import hashlib
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from ipaddress import IPv4Address, ip_network
+
+from kubette import __version__
+from kubette.api.objects import Key, Object, uid_of
+from kubette.base.clock import Clock
+from kubette.node.images import Credentials, InvalidReference, Reference, parse_reference
+from kubette.node.lifecycle import containers_of
+from kubette.node.runtime import (
+    ContainerConfig,
+    ContainerStats,
+    ContainerStatus,
+    ExecResult,
+    ImageStatus,
+    InvalidImageName,
+    LogOptions,
+    Machine,
+    NotFound,
+    RuntimeFailure,
+    SandboxConfig,
+    SandboxStatus,
+)
+from kubette.node.simulated.container import KILLED, SimulatedContainer
+from kubette.node.simulated.scripts import Behaviour, Scripts
+
+_GIB = 2**30
+_NODE_ADDRESSES, _SPARE_POD_ADDRESSES = IPv4Address("198.18.0.1"), IPv4Address("100.64.0.0")
+# Not root, so that runAsNonRoot passes as it would with the image that the pod's author had in mind.
+_IMAGE_USER = "65532"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _reference(text: str) -> Reference:
+    try:
+        return parse_reference(text)
+    except InvalidReference as error:
+        raise InvalidImageName(str(error)) from None
+
+
+def _image(reference: Reference) -> ImageStatus:
+    digest = reference.digest or f"sha256:{_digest(str(reference))}"
+    return ImageStatus(digest, [f"{reference.name}@{digest}"], user=_IMAGE_USER)
+
+
+class SimulatedRuntime:
+    name = "simulated"
+
+    def __init__(self, number: int, clock: Clock, scripts: Scripts, find_pod: Callable[[Key], Object | None]) -> None:
+        """`number` sets the node's addresses apart. Scripts choose by what `find_pod` tells of a pod."""
+        self._number, self._clock, self._scripts, self._find_pod = number, clock, scripts, find_pod
+        self._callbacks: list[Callable[[ContainerStatus], None]] = []
+        self._sandboxes: dict[str, SandboxStatus] = {}
+        self._members: dict[str, dict[str, SimulatedContainer]] = {}
+        self._containers: dict[str, SimulatedContainer] = {}
+        self._images: set[str] = set()
+        # Until the Node has a range, and for good in a cluster with more nodes than ranges.
+        self._networks = [ip_network((int(_SPARE_POD_ADDRESSES) + number * 256, 24))]
+        self._taken: dict[str, int] = {}
+        self._last_taken = 1
+
+    def container(self, container_id: str) -> SimulatedContainer:
+        if container_id not in self._containers:
+            raise NotFound(f"there is no container {container_id}")
+        return self._containers[container_id]
+
+    def close(self) -> None:
+        for container in self._containers.values():
+            container.halt()
+
+    async def version(self) -> str:
+        return __version__
+
+    async def machine(self) -> Machine:
+        return Machine(8, 32 * _GIB, 100 * _GIB, os_image="Simulated", address=str(_NODE_ADDRESSES + self._number))
+
+    def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
+        self._callbacks.append(callback)
+
+    async def set_pod_cidrs(self, cidrs: Sequence[str]) -> None:
+        self._networks = [ip_network(cidr, strict=False) for cidr in cidrs] or self._networks
+
+    async def run_sandbox(self, config: SandboxConfig) -> SandboxStatus:
+        sandbox_id = _digest(config.uid, config.attempt)
+        ips = [] if config.host_network else self._take_addresses(sandbox_id)
+        self._sandboxes[sandbox_id] = SandboxStatus(sandbox_id, config, True, self._clock.now(), ips)
+        self._members[sandbox_id] = {}
+        return self._sandboxes[sandbox_id]
+
+    def _take_addresses(self, sandbox_id: str) -> list[str]:
+        """In rotation, so that an address rests before it is used again."""
+        usable, taken = min(network.num_addresses for network in self._networks) - 3, set(self._taken.values())
+        if len(taken) >= usable:
+            raise RuntimeFailure(f"no IP addresses available in range {self._networks[0]}")
+        offset = self._last_taken
+        while (offset := (offset - 1) % usable + 2) in taken:
+            pass
+        self._taken[sandbox_id] = self._last_taken = offset
+        return [str(network[offset]) for network in self._networks]
+
+    async def stop_sandbox(self, sandbox_id: str) -> None:
+        if sandbox := self._sandboxes.get(sandbox_id):
+            for container in self._members[sandbox_id].values():
+                container.exit(KILLED)
+            self._taken.pop(sandbox_id, None)
+            self._sandboxes[sandbox_id] = sandbox._replace(ready=False, ips=())
+
+    async def remove_sandbox(self, sandbox_id: str) -> None:
+        await self.stop_sandbox(sandbox_id)
+        self._sandboxes.pop(sandbox_id, None)
+        for container_id in self._members.pop(sandbox_id, {}):
+            del self._containers[container_id]
+
+    async def list_sandboxes(self) -> list[SandboxStatus]:
+        return list(self._sandboxes.values())
+
+    async def create_container(self, sandbox_id: str, config: ContainerConfig) -> str:
+        if (sandbox := self._sandboxes.get(sandbox_id)) is None:
+            raise NotFound(f"there is no sandbox {sandbox_id}")
+        reference = _reference(config.image)
+        status = ContainerStatus(
+            id=_digest(sandbox_id, config.name, config.attempt),
+            sandbox_id=sandbox_id,
+            name=config.name,
+            attempt=config.attempt,
+            image=config.image,
+            image_id=_image(reference).repo_digests[0],
+            state="created",
+            created_at=self._clock.now(),
+            annotations=config.annotations,
+        )
+        try:
+            script = self._script(sandbox.config, config)
+            container = SimulatedContainer(self._clock, config, status, script, self._exited)
+        except ValueError as error:
+            raise RuntimeFailure(str(error)) from None
+        self._containers[status.id] = self._members[sandbox_id][status.id] = container
+        return status.id
+
+    def _script(self, sandbox: SandboxConfig, config: ContainerConfig) -> Callable[[], Behaviour]:
+        key = Key(sandbox.namespace, sandbox.name)
+
+        def pod() -> Object:
+            if (found := self._find_pod(key)) is None or uid_of(found) != sandbox.uid:
+                raise ValueError(f"pod {key} is gone")
+            return found
+
+        spec, role = next(each for each in containers_of(pod()) if each[0]["name"] == config.name)
+        spec = {"name": spec["name"], "image": config.image}
+        attempt = self._scripts.count_attempt(pod(), spec, role, config.attempt)
+        return lambda: self._scripts.behaviour(pod(), spec, role, attempt)
+
+    def _exited(self, status: ContainerStatus) -> None:
+        for callback in self._callbacks:
+            callback(status)
+
+    async def start_container(self, container_id: str) -> None:
+        await self.container(container_id).start()
+
+    async def stop_container(self, container_id: str, grace: float) -> None:
+        if container := self._containers.get(container_id):
+            await container.stop(grace)
+
+    async def remove_container(self, container_id: str) -> None:
+        if container := self._containers.pop(container_id, None):
+            container.exit(KILLED)
+            del self._members[container.status.sandbox_id][container_id]
+
+    async def container_status(self, container_id: str) -> ContainerStatus:
+        return self.container(container_id).status
+
+    async def list_containers(self, sandbox_id: str | None = None) -> list[ContainerStatus]:
+        containers = self._containers if sandbox_id is None else self._members.get(sandbox_id, {})
+        return [container.status for container in containers.values()]
+
+    async def image_status(self, reference: str) -> ImageStatus | None:
+        parsed = _reference(reference)
+        return _image(parsed) if str(parsed) in self._images else None
+
+    async def pull_image(self, reference: str, credentials: Sequence[Credentials] = ()) -> ImageStatus:
+        parsed = _reference(reference)
+        self._images.add(str(parsed))
+        return _image(parsed)
+
+    async def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
+        async for chunk in self.container(container_id).logs(options):
+            yield chunk
+
+    async def exec_sync(self, container_id: str, command: Sequence[str], timeout: float | None = None) -> ExecResult:
+        container = self.container(container_id)
+        if container.status.state != "running":
+            raise RuntimeFailure(f"container {container_id} is not running")
+        return container.reply(list(command)) or ExecResult(0)
+
+    async def connect(self, address: str, port: int) -> socket.socket:
+        raise ConnectionRefusedError(f"nothing listens in the simulated pod at {address}:{port}")
+
+    async def container_stats(self, container_id: str) -> ContainerStats:
+        return self.container(container_id).stats()

@@ -1,0 +1,1 @@
+"""A pod's volumes: what they should hold, and how a real node keeps them."""

@@ -1,0 +1,134 @@
+"""Where a real node keeps its pods' volumes."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from kubette.api.objects import Object, dig, uid_of
+from kubette.api.quantity import parse_quantity
+from kubette.node.environment import expand
+from kubette.node.references import ConfigError
+from kubette.node.runtime import Mount
+from kubette.node.volumes.files import bytes_used, check_host_path, replace_files, share_with_group, sub_path
+from kubette.node.volumes.sources import Files, Foreign, HostPath, Scratch, Volume, mount_failure
+
+_SHARED_MEMORY = Path("/dev/shm")
+_LONGEST_TERMINATION_MESSAGE = 4096
+
+
+class Disk:
+    """Each pod has a directory on disk, and one in memory for all that may be secret."""
+
+    def __init__(self, directory: Path) -> None:
+        self._pods = directory.absolute() / "pods"
+        self._pods.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._link = directory / "memory"
+        self._memory = self._earlier_memory() or self._new_memory()
+
+    def _earlier_memory(self) -> Path | None:
+        """Containers that outlived a crash still use it. After a reboot, anyone could have taken its name."""
+        if self._link.is_symlink() and (path := self._link.readlink()).is_dir() and not path.is_symlink():
+            return path if path.stat().st_uid == os.geteuid() else None
+        return None
+
+    def _new_memory(self) -> Path:
+        path = Path(tempfile.mkdtemp(prefix="kubette-", dir=_SHARED_MEMORY))
+        self._link.unlink(missing_ok=True)
+        self._link.symlink_to(path)
+        return path
+
+    def close(self) -> None:
+        """For when no container runs any more."""
+        shutil.rmtree(self._memory, ignore_errors=True)
+        self._link.unlink(missing_ok=True)
+
+    def pods(self) -> set[str]:
+        """The UIDs of those that have something here."""
+        return {path.name for root in (self._pods, self._memory) for path in root.iterdir()}
+
+    def set_up(self, uid: str, volumes: Mapping[str, Volume], group: int | None, *, first: bool) -> None:
+        """After the first time, only files are brought up to date. Raises ConfigError."""
+        for name, volume in volumes.items():
+            try:
+                if first or isinstance(volume, Files):
+                    self._set_up(self._place(uid, name, volume), volume, group)
+            except (ConfigError, OSError, ValueError) as error:
+                raise mount_failure(name, error) from None
+
+    def _place(self, uid: str, name: str, volume: Volume) -> Path:
+        if isinstance(volume, Foreign):
+            raise ConfigError(f"this node does not support volumes of the kind {volume.kind}")
+        if isinstance(volume, HostPath):
+            return Path(volume.path)
+        on_disk = isinstance(volume, Scratch) and not volume.in_memory
+        return (self._pods if on_disk else self._memory) / uid / "volumes" / name
+
+    def _set_up(self, path: Path, volume: Volume, group: int | None) -> None:
+        if isinstance(volume, HostPath):
+            check_host_path(path, volume.type)
+            if group is not None and volume.follows_fs_group and not volume.read_only:
+                share_with_group(path, group)
+            return
+        if not path.exists():
+            path.mkdir(parents=True)
+            path.chmod(0o777 if isinstance(volume, Scratch) else 0o755)
+            if group is not None:
+                share_with_group(path, group)
+        if isinstance(volume, Files):
+            replace_files(path, volume.files, group)
+
+    def mounts(
+        self, uid: str, container: Object, attempt: int, volumes: Mapping[str, Volume], env: Mapping[str, str]
+    ) -> list[Mount]:
+        """Raises ConfigError."""
+        try:
+            mounts = [self._mount(uid, use, volumes, env) for use in container.get("volumeMounts") or ()]
+            if target := container.get("terminationMessagePath"):
+                file = self._message_file(uid, container["name"], attempt)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                self._message_file(uid, container["name"], attempt - 3).unlink(missing_ok=True)
+                file.write_bytes(b"")
+                file.chmod(0o666)
+                mounts.append(Mount(str(file), target))
+        except OSError as error:
+            raise ConfigError(f"failed to prepare the mounts of container {container['name']}: {error}") from None
+        return mounts
+
+    def _mount(self, uid: str, use: Object, volumes: Mapping[str, Volume], env: Mapping[str, str]) -> Mount:
+        if (volume := volumes.get(use["name"])) is None:
+            raise ConfigError(f'cannot find volume "{use["name"]}" to mount')
+        path, inside = self._place(uid, use["name"], volume), use.get("subPath")
+        if expression := use.get("subPathExpr"):
+            known = {name: value for name, value in env.items() if value}
+            if "$(" in expand(expression.replace("$$", ""), dict.fromkeys(known, "")):
+                raise ConfigError(f"missing value for a variable in subPathExpr {expression}")
+            inside = expand(expression, known)
+        read_only = (
+            use.get("readOnly") or isinstance(volume, Files) or (isinstance(volume, HostPath) and volume.read_only)
+        )
+        return Mount(str(sub_path(path, inside) if inside else path), use["mountPath"], bool(read_only))
+
+    def _message_file(self, uid: str, container: str, attempt: int) -> Path:
+        return self._pods / uid / "messages" / f"{container}.{attempt}"
+
+    def termination_message(self, uid: str, container: str, attempt: int) -> bytes:
+        if not (path := self._message_file(uid, container, attempt)).exists():
+            return b""
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _LONGEST_TERMINATION_MESSAGE))
+            return file.read(_LONGEST_TERMINATION_MESSAGE)
+
+    def over_limit(self, pod: Object) -> str | None:
+        """A complaint about an emptyDir that has outgrown its sizeLimit."""
+        for volume in pod["spec"].get("volumes") or ():
+            if limit := parse_quantity(dig(volume, "emptyDir", "sizeLimit", default="0")):
+                path = self._place(uid_of(pod), volume["name"], Scratch(bool(volume["emptyDir"].get("medium"))))
+                if path.exists() and bytes_used(path) > limit.units:
+                    return f'Usage of EmptyDir volume "{volume["name"]}" exceeds the limit "{limit}". '
+        return None
+
+    def tear_down(self, uid: str) -> None:
+        for root in (self._pods, self._memory):
+            shutil.rmtree(root / uid, ignore_errors=True)

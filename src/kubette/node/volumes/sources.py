@@ -1,0 +1,174 @@
+"""Works out what each volume of a pod holds, from the objects that it names."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from kubette.api.ids import (
+    CONFIG_MAPS,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    ResourceId,
+)
+from kubette.api.objects import Key, Object, controller_of, dig, name_of, namespace_of, put, uid_of
+from kubette.api.status import ApiError
+from kubette.api.timestamps import parse_time
+from kubette.base.clock import Instant
+from kubette.node.downward import Placement, field_value, resource_value
+from kubette.node.environment import Find
+from kubette.node.lifecycle import NEVER, containers_of
+from kubette.node.parts import Parts
+from kubette.node.references import ConfigError, data_of
+
+_DEFAULT_MODE = 0o644
+_TOKEN_SHARE_USED, _LONGEST_TOKEN_USE = 0.8, 24 * 3600
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
+
+
+class Files(NamedTuple):
+    """Read-only, and replaced as a whole."""
+
+    files: Mapping[str, File]
+
+
+class Scratch(NamedTuple):
+    in_memory: bool
+
+
+class HostPath(NamedTuple):
+    path: str
+    type: str = ""
+    read_only: bool = False
+    follows_fs_group: bool = False
+
+
+class Foreign(NamedTuple):
+    """Of a kind that only a simulated node can pretend to have."""
+
+    kind: str
+
+
+Volume: TypeAlias = Files | Scratch | HostPath | Foreign
+
+
+def mount_failure(volume: str, why: object) -> ConfigError:
+    return ConfigError(f'MountVolume.SetUp failed for volume "{volume}" : {why}')
+
+
+class Sources:
+    """Of one pod."""
+
+    def __init__(self, parts: Parts, find: Find) -> None:
+        self._parts, self._find = parts, find
+        self._tokens: dict[tuple[str, int], tuple[bytes, Instant]] = {}
+        self._claims: dict[str, Volume] = {}
+
+    @property
+    def stale_at(self) -> Instant:
+        """When a token is due to be replaced."""
+        return min((due for _, due in self._tokens.values()), default=NEVER)
+
+    async def volumes(self, placement: Placement) -> dict[str, Volume]:
+        """Those that some container uses. Raises ConfigError."""
+        used = {
+            use["name"]
+            for container, _ in containers_of(placement.pod)
+            for use in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ()))
+        }
+        volumes = {}
+        for volume in placement.pod["spec"].get("volumes") or ():
+            if (name := volume["name"]) in used:
+                try:
+                    volumes[name] = await self._volume(placement, volume)
+                except (ConfigError, ApiError) as error:
+                    raise mount_failure(name, error) from None
+        return volumes
+
+    async def _volume(self, placement: Placement, volume: Object) -> Volume:
+        kind = next((field for field in volume if field != "name"), "emptyDir")
+        source = volume.get(kind) or {}
+        match kind:
+            case "emptyDir" if source.get("medium", "") in ("", "Memory"):
+                return Scratch(in_memory=bool(source.get("medium")))
+            case "hostPath":
+                return HostPath(source["path"], source.get("type", ""))
+            case "configMap" | "secret" | "downwardAPI" | "projected":
+                files: dict[str, File] = {}
+                for part in source.get("sources") or () if kind == "projected" else [{kind: source}]:
+                    files |= await self._files(placement, part, source.get("defaultMode", _DEFAULT_MODE))
+                return Files(files)
+            case "persistentVolumeClaim" | "ephemeral":
+                if volume["name"] not in self._claims:
+                    self._claims[volume["name"]] = await self._claimed(placement.pod, volume["name"], source)
+                return self._claims[volume["name"]]
+        return Foreign(f"emptyDir on {source['medium']}" if kind == "emptyDir" else kind)
+
+    async def _files(self, placement: Placement, part: Object, mode: int) -> dict[str, File]:
+        for field, resource in (("configMap", CONFIG_MAPS), ("secret", SECRETS)):
+            if field in part:
+                return await self._entries(resource, part[field], mode)
+        if "downwardAPI" in part:
+            return {
+                item["path"]: File(_downward(placement, item).encode(), item.get("mode", mode))
+                for item in part["downwardAPI"].get("items") or ()
+            }
+        if not (part and self._parts.host.disk):
+            return {}
+        if wanted := part.get("serviceAccountToken"):
+            return {wanted["path"]: File(await self._token(placement.pod, wanted), mode)}
+        raise ConfigError(f"this node cannot project {', '.join(part)}")
+
+    async def _entries(self, resource: ResourceId, source: Object, mode: int) -> dict[str, File]:
+        name, kind = source.get("secretName") or source.get("name", ""), resource.plural.removesuffix("s")
+        obj = await self._find(resource, name)
+        if obj is None and not source.get("optional"):
+            raise ConfigError(f'{kind} "{name}" not found')
+        data, files = data_of(resource, obj or {}), {}
+        for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            if item["key"] in data:
+                files[item["path"]] = File(data[item["key"]], item.get("mode", mode))
+            elif not source.get("optional"):
+                entry = "secret" if resource == SECRETS else "config"
+                raise ConfigError(f"{kind} references non-existent {entry} key: {item['key']}")
+        return files
+
+    async def _token(self, pod: Object, wanted: Object) -> bytes:
+        terms = audience, seconds = wanted.get("audience", ""), wanted.get("expirationSeconds", 3600)
+        now = self._parts.clock.now()
+        if terms not in self._tokens or self._tokens[terms][1] <= now:
+            bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
+            spec = {"expirationSeconds": seconds, "boundObjectRef": bound}
+            put(spec, "audiences", audience and [audience])
+            account = Key(namespace_of(pod), pod["spec"].get("serviceAccountName") or "default")
+            issued = (await self._parts.client.act(SERVICE_ACCOUNTS, account, "token", {"spec": spec}))["status"]
+            use = min((parse_time(issued["expirationTimestamp"]) - now) * _TOKEN_SHARE_USED, _LONGEST_TOKEN_USE)
+            self._tokens[terms] = issued["token"].encode(), now + use
+        return self._tokens[terms][0]
+
+    async def _claimed(self, pod: Object, volume: str, source: Object) -> Volume:
+        key = Key(namespace_of(pod), source.get("claimName") or f"{name_of(pod)}-{volume}")
+        claim = await self._parts.client.get(PERSISTENT_VOLUME_CLAIMS, key)
+        if "claimName" not in source and dig(controller_of(claim), "uid") != uid_of(pod):
+            raise ConfigError(f"PVC {key} was not created for this pod (pod is not owner)")
+        if dig(claim, "status", "phase") != "Bound":
+            raise ConfigError(f"PVC {key} is not bound")
+        spec = (await self._parts.client.get(PERSISTENT_VOLUMES, Key("", claim["spec"]["volumeName"])))["spec"]
+        if dig(spec, "claimRef", "uid", default=uid_of(claim)) != uid_of(claim):
+            raise ConfigError(f"the volume of PVC {key} is bound to another claim")
+        read_only = bool(source.get("readOnly"))
+        if "hostPath" in spec:
+            return HostPath(spec["hostPath"]["path"], spec["hostPath"].get("type", ""), read_only)
+        if "local" in spec:
+            return HostPath(spec["local"]["path"], "Directory", read_only, follows_fs_group=True)
+        return Foreign("PersistentVolume other than hostPath and local")
+
+
+def _downward(placement: Placement, item: Object) -> str:
+    if "fieldRef" in item:
+        return field_value(placement, item["fieldRef"]["fieldPath"])
+    return resource_value(placement, item["resourceFieldRef"])

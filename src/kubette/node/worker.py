@@ -1,0 +1,131 @@
+"""The life of one pod on its node."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+
+from kubette.api.objects import Object, dig, is_terminating, namespace_of, uid_of
+from kubette.api.timestamps import parse_time
+from kubette.base.clock import Instant
+from kubette.node.containers import Containers
+from kubette.node.downward import Placement
+from kubette.node.launcher import Launcher, NotLaunched
+from kubette.node.lifecycle import (
+    NEVER,
+    Slot,
+    Waiting,
+    active_deadline,
+    grace_period,
+    has_run_its_course,
+    reported_runs,
+)
+from kubette.node.parts import Parts
+from kubette.node.pod_status import Facts, pod_status
+from kubette.node.runs import Runs
+from kubette.node.runtime import SandboxStatus
+from kubette.node.setbacks import Setback
+from kubette.rules.pods import is_finished
+
+_DEADLINE_EXCEEDED = Waiting("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+_MEASURE_SECONDS = 10
+
+
+class PodWorker:
+    def __init__(
+        self, parts: Parts, pod: Object, sandboxes: Iterable[SandboxStatus], changed: Callable[[], None]
+    ) -> None:
+        """`sandboxes` are those that an earlier run of the agent left. `changed` asks for another `step`."""
+        self._parts, self._changed = parts, changed
+        now, started = parts.clock.now(), dig(pod, "status", "startTime")
+        self.pod = pod
+        self.runs = Runs(parts.host, uid_of(pod), sandboxes, reported_runs(pod, now))
+        self._launcher = Launcher(parts, namespace_of(pod), self.hasten)
+        self._containers = Containers(parts, self._launcher, changed)
+        self._setback: Setback | None = None
+        self._stop_by = self._measure_at = NEVER
+        self.facts = Facts((), parts.host.runtime.name, parts.address, parse_time(started) if started else int(now))
+        if parts.host.disk and any(dig(each, "emptyDir", "sizeLimit") for each in pod["spec"].get("volumes") or ()):
+            self._measure_at = now + _MEASURE_SECONDS
+
+    def status(self) -> Object:
+        return pod_status(self.pod, self.facts, self._parts.clock.now())
+
+    def hasten(self) -> None:
+        """Try again at once what has failed for want of something."""
+        self._setback = self._setback and self._setback.hastened()
+        self._containers.hasten()
+        self._changed()
+
+    async def step(self, pod: Object | None) -> Instant:
+        """Do what is due for the pod as it is now, None if it is gone. Returns when more will be due."""
+        self.pod = pod or self.pod
+        if self.facts.ended:
+            return NEVER
+        slots = self._containers.assess(self._placement, await self.runs.slots(self.pod, self._containers.starting))
+        await self._check_limits(slots)
+        if self._is_ending(slots) or pod is None:
+            wake = await self._wind_down(slots, grace_period(self.pod) if pod else 0)
+        else:
+            wake = min(await self._run(slots), active_deadline(self.pod, self.facts.started), self._measure_at)
+        self.facts = self.facts._replace(
+            slots=slots, has_sandbox=self.runs.sandbox is not None, ips=self._placement.ips
+        )
+        return wake
+
+    @property
+    def _placement(self) -> Placement:
+        parts, sandbox = self._parts, self.runs.sandbox
+        ips = [parts.address] if self.pod["spec"].get("hostNetwork") else sandbox.ips if sandbox else ()
+        return Placement(self.pod, parts.address, ips, parts.allocatable)
+
+    def _is_ending(self, slots: Sequence[Slot]) -> bool:
+        pod, facts = self.pod, self.facts
+        return bool(
+            facts.ending or facts.failure or is_terminating(pod) or is_finished(pod) or has_run_its_course(pod, slots)
+        )
+
+    async def _check_limits(self, slots: Sequence[Slot]) -> None:
+        now, events, disk = self._parts.clock.now(), self._parts.events, self._parts.host.disk
+        if self._is_ending(slots):
+            return
+        if now >= active_deadline(self.pod, self.facts.started):
+            events.normal(self.pod, *_DEADLINE_EXCEEDED)
+            self.facts = self.facts._replace(failure=_DEADLINE_EXCEEDED)
+        elif disk and now >= self._measure_at:
+            self._measure_at = now + _MEASURE_SECONDS
+            if complaint := await asyncio.to_thread(disk.over_limit, self.pod):
+                events.warning(self.pod, "Evicted", complaint)
+                self.facts = self.facts._replace(failure=Waiting("Evicted", complaint))
+
+    async def _run(self, slots: Sequence[Slot]) -> Instant:
+        now = self._parts.clock.now()
+        if self._setback is None or now >= self._setback.retry_at:
+            try:
+                await self._prepare()
+                self._setback = None
+            except NotLaunched as failure:
+                self._parts.events.warning(self.pod, *failure.args)
+                self._setback = Setback.after(self._setback, Waiting(*failure.args), now)
+        wake = self._setback.retry_at if self._setback else self._launcher.stale_at
+        # Volumes that cannot be brought up to date keep what they hold, and the pod runs on.
+        if self.runs.sandbox and self._launcher.has_volumes:
+            wake = min(wake, self._containers.run(self._placement, slots, self.runs.sandbox.id))
+        return wake
+
+    async def _prepare(self) -> None:
+        await self._launcher.mount(self._placement)
+        if self.runs.sandbox is None:
+            await self.runs.stop()
+            attempt = self.runs.sandboxes[-1].config.attempt + 1 if self.runs.sandboxes else 0
+            self.runs.sandboxes.append(await self._launcher.run_sandbox(self.pod, attempt))
+
+    async def _wind_down(self, slots: Sequence[Slot], grace: int) -> Instant:
+        now = self._parts.clock.now()
+        self._stop_by = min(self._stop_by, now + grace)
+        self.facts = self.facts._replace(ending=True)
+        self._containers.stop(self._placement, slots, self._stop_by)
+        if self._containers.busy:
+            return self._stop_by if now < self._stop_by else NEVER
+        await self.runs.stop()
+        await self._launcher.release(uid_of(self.pod))
+        self.facts = self.facts._replace(ended=True)
+        return NEVER
