@@ -49,7 +49,10 @@ class StatefulSets(Reconciler):
         )
 
     async def reconcile(self, key: Key) -> Instant | None:
-        if (stateful_set := self._sets.get(key)) is None or is_terminating(stateful_set):
+        if (stateful_set := self._sets.get(key)) is None:
+            return None
+        if is_terminating(stateful_set):
+            await self._count_remaining(stateful_set)
             return None
         history = await self._revisions.history(stateful_set)
         latest, started_from = history[-1], stateful_set["status"].get("currentRevision")
@@ -70,6 +73,11 @@ class StatefulSets(Reconciler):
         in_use = {status["currentRevision"], *(pod.labels.get(REVISION_LABEL, "") for pod in pods.values())}
         await self._revisions.prune(stateful_set, history, in_use)
         return next_available(pods.values(), stateful_set["spec"].get("minReadySeconds", 0), now)
+
+    async def _count_remaining(self, stateful_set: Object) -> None:
+        status, pods = stateful_set["status"], await self._members(stateful_set)
+        plan = Plan(stateful_set, pods, status.get("updateRevision", ""), self.clock.now())
+        await self.client.update_status(STATEFUL_SETS, stateful_set, plan.status(status.get("currentRevision", "")))
 
     async def _members(self, stateful_set: Object) -> Mapping[int, PodFacts]:
         ordinals: dict[Key, int] = {}
@@ -102,8 +110,9 @@ class StatefulSets(Reconciler):
                 with suppress(AlreadyExists), self._reported(stateful_set, "create", pod, key.name):
                     await self.client.create(PERSISTENT_VOLUME_CLAIMS, claim)
             elif owners is not None and wanted != owners:
-                meta = {"resourceVersion": str(self._claims.documents[key].revision), "ownerReferences": wanted}
-                await self.client.patch(PERSISTENT_VOLUME_CLAIMS, key, {"metadata": meta})
+                claim = self._claims[key]
+                meta = claim["metadata"] | {"ownerReferences": wanted}
+                await self.client.update(PERSISTENT_VOLUME_CLAIMS, claim | {"metadata": meta})
 
     async def _create(self, stateful_set: Object, revision: Object, ordinal: int) -> None:
         for template in identity.claim_templates(stateful_set):
