@@ -37,6 +37,8 @@ class Pipeline:
             await self._authorization.require(request)
             resource = self._catalog[request.resource]
             endpoint = _endpoint(request, resource)
+            if resource.deprecation:
+                request.warnings.append(resource.deprecation)
             if request.verb in ("create", "update", "patch"):
                 check_write_options(request)
             if isinstance(endpoint, Action):

@@ -160,6 +160,8 @@ class Resource:
     """Only where it is not the kind in lower case."""
     custom_schema: Schema | None = None
     """Only for a custom resource."""
+    deprecation: str = ""
+    """A warning that every request for it gets."""
 
     @cached_property
     def form(self) -> Form:
