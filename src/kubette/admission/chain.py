@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 
+from kubette.admission.certificates import CertificateApproval, CertificateSigning, CertificateSubjectRestriction
 from kubette.admission.namespace_lifecycle import NamespaceLifecycle
+from kubette.admission.node_restriction import NodeRestriction
 from kubette.admission.plugin import Plugin
 from kubette.registry.resource import Write
 
-PLUGINS: tuple[type[Plugin], ...] = (NamespaceLifecycle,)
+PLUGINS: tuple[type[Plugin], ...] = (
+    NamespaceLifecycle,
+    NodeRestriction,
+    CertificateApproval,
+    CertificateSigning,
+    CertificateSubjectRestriction,
+)
 
 
 class Chain:

@@ -82,6 +82,7 @@ class Request:
     duplicate_fields: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What the pipeline has to tell the caller, whether the request succeeds or not."""
+    audit_annotations: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> Key:

@@ -5,14 +5,16 @@ import logging
 
 from aiohttp import web
 
-from kubette.api.replies import Handler
+from kubette.api.replies import Handler, Listing, Single
 from kubette.api.request import Request, User
 from kubette.api.status import ApiError, InternalError, MethodNotAllowed, NotFound
+from kubette.apiserver.auditing import Trail
 from kubette.apiserver.negotiation import negotiate
 from kubette.apiserver.requests import parse_request, read_body
 from kubette.apiserver.responses import add_warnings, error_response, respond
 from kubette.apiserver.routes import Routes
 from kubette.apiserver.views import View
+from kubette.auth.audit import AuditLog
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
 from kubette.auth.impersonation import impersonate
@@ -32,23 +34,33 @@ class Frontend:
         authenticator: Authenticator,
         authorizer: Authorizer,
         clock: Clock,
+        audit: AuditLog | None,
     ) -> None:
+        self._audit = audit
         self._pipeline, self._catalog, self._routes = pipeline, catalog, routes
         self._authenticator, self._authorizer, self._clock = authenticator, authorizer, clock
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
-        request = None
+        request, response, failure = None, None, None
+        trail = self._audit and Trail(self._audit, http)
         try:
             caller = await self._authenticator.authenticate(http.get_extra_info("ssl_object"), http.headers)
+            if trail:
+                trail.entry.caller = caller
             user = await impersonate(caller, http.headers, self._authorizer)
             if request := parse_request(http):
                 request.user = user
-            response = await (self._resource(http, request) if request else self._page(http, user))
+            if trail:
+                await trail.asked(user, request, self._authorizer)
+            response = await (self._resource(http, request, trail) if request else self._page(http, user))
         except ApiError as error:
-            response = error_response(error)
+            response = error_response(failure := error)
         except Exception as error:
             log.exception("%s %s failed", http.method, http.path)
-            response = error_response(InternalError.of(repr(error)))
+            response = error_response(failure := InternalError.of(repr(error)))
+        finally:
+            if trail:
+                trail.ended(response, failure)
         if request and request.warnings and not response.prepared:
             add_warnings(response, request.warnings)
         return response
@@ -61,7 +73,7 @@ class Frontend:
             raise MethodNotAllowed.route()
         return await page(http)
 
-    async def _resource(self, http: web.BaseRequest, request: Request) -> web.StreamResponse:
+    async def _resource(self, http: web.BaseRequest, request: Request, trail: Trail | None) -> web.StreamResponse:
         # The pipeline asks again. Asking first keeps a refused caller's body unread, and what exists unknown to them.
         await self._authorizer.require(request)
         resource = self._catalog[request.resource]
@@ -73,4 +85,6 @@ class Frontend:
             await read_body(http, request, custom=resource.custom_schema is not None)
             # A write runs to its end even if the client leaves, so that nothing stays half allocated.
             reply = await asyncio.shield(self._pipeline(request))
+        if trail and not isinstance(reply, Single | Listing):
+            trail.streaming()
         return await respond(http, request, reply, wanted, view)

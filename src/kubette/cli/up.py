@@ -20,6 +20,7 @@ def up(options: argparse.Namespace) -> None:
     settings = Settings(
         data_dir=data_dir.path,
         kubeconfig=options.kubeconfig or data_dir.kubeconfig,
+        audit_log=options.audit_log,
         port=options.port,
         nodes=options.nodes,
         runtime=options.runtime,

@@ -10,6 +10,7 @@ from kubette.api.replies import Reply
 from kubette.api.request import Request, User
 from kubette.api.status import AlreadyExists
 from kubette.api.versions import version_rank
+from kubette.auth.audit import AuditLog
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
 from kubette.auth.seeding import seed_rbac
@@ -35,8 +36,10 @@ _SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system"
 
 
 class ControlPlane:
-    def __init__(self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks) -> None:
-        self.settings, self.keys, self.clock = settings, keys, clock
+    def __init__(
+        self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks, audit: AuditLog | None = None
+    ) -> None:
+        self.settings, self.keys, self.clock, self.audit = settings, keys, clock, audit
         self.catalog, self._discovery = Catalog(), Discovery()
         self.dialer = LocalDialer()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
@@ -66,8 +69,13 @@ class ControlPlane:
     def handle(self, request: Request) -> Awaitable[Reply]:
         return self._pipeline.handle(request)
 
+    def _audited(self, request: Request) -> Awaitable[Reply]:
+        assert self.audit
+        return self.audit.in_process(request, self.handle, self.authorizer)
+
     def client(self, user: User, agent: str) -> Client:
-        return in_process(self.handle, user._replace(groups=(*user.groups, AUTHENTICATED)), agent)
+        handle = self._audited if self.audit else self.handle
+        return in_process(handle, user._replace(groups=(*user.groups, AUTHENTICATED)), agent)
 
     def context(self, user: User, agent: str, tasks: Tasks) -> Context:
         """What a component needs to run under its own identity."""

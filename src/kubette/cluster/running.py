@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from kubette.api.request import User
+from kubette.auth.audit import AuditLog
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
@@ -45,7 +46,8 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         store: Store = SqliteStore(data_dir.database) if data_dir else MemoryStore()
         stack.push_async_callback(store.close)
 
-        plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()))
+        audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
+        plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
         await plane.start()
         await stack.enter_async_context(serving(plane, bound))
         if not settings.api_only:

@@ -31,7 +31,9 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
     add_discovery(routes, plane.catalog)
     add_issuer(routes, plane.keys.tokens)
     add_openapi(routes, plane.catalog)
-    frontend = Frontend(plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock)
+    frontend = Frontend(
+        plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock, plane.audit
+    )
     authority = plane.keys.authority
     service_addresses = [str(cidr[1]) for cidr in plane.settings.service_cidrs]
     credential = authority.issue_server("kube-apiserver", [LOOPBACK, "localhost", *_SERVICE_NAMES, *service_addresses])

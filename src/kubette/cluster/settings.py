@@ -11,6 +11,7 @@ class Settings:
     data_dir: Path | None = None
     """Without one, everything is in memory."""
     kubeconfig: Path | None = None
+    audit_log: Path | None = None
     port: int = 0
     nodes: int = 1
     runtime: Literal["auto", "oci", "simulated"] = "simulated"
