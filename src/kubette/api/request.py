@@ -79,6 +79,8 @@ class Request:
     agent: str = ""
     """The calling program, which owns the fields that it writes unless it names a field manager."""
     in_process: bool = False
+    size: int = 0
+    """Of the body, in bytes, if it came over the network."""
     duplicate_fields: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What the pipeline has to tell the caller, whether the request succeeds or not."""
@@ -87,6 +89,10 @@ class Request:
     @property
     def key(self) -> Key:
         return Key(self.namespace, self.name)
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > 64 * 1024
 
     @property
     def dry_run(self) -> bool:

@@ -1,67 +1,125 @@
 """Tells clients which groups, versions and resources there are."""
 
+import hashlib
+from typing import TypeAlias
+
 from aiohttp import web
 
-from kubette.api.objects import Object, put
+from kubette.api.objects import Object
 from kubette.api.status import NotFound
+from kubette.api.versions import version_rank
+from kubette.apiserver.resource_lists import aggregated_resources, resource_lists
 from kubette.apiserver.routes import Routes, json_response
 from kubette.registry.catalog import Catalog
-from kubette.registry.resource import Action, Resource, Scale, Subresource
-from kubette.registry.scale import SCALE
+
+Versions: TypeAlias = dict[str, list[Object]]
+"""A group's APIResource entries by version, the preferred version first."""
+
+_AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+# kubectl takes the first group that has a name, so the order is upstream's. Other groups follow by alphabet.
+GROUP_ORDER = (
+    "",
+    "apiregistration.k8s.io",
+    "apps",
+    "events.k8s.io",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "networking.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "storage.k8s.io",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "scheduling.k8s.io",
+    "coordination.k8s.io",
+    "node.k8s.io",
+    "discovery.k8s.io",
+    "resource.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+)
 
 
-def add_discovery(routes: Routes, catalog: Catalog) -> None:
-    async def page(http: web.BaseRequest) -> web.Response:
-        groups: dict[str, dict[str, list[Resource]]] = {}
-        for resource in catalog:
-            groups.setdefault(resource.id.group, {}).setdefault(resource.id.version, []).append(resource)
+class DiscoveryPages:
+    def __init__(self, routes: Routes, catalog: Catalog) -> None:
+        self._routes, self._catalog = routes, catalog
+        self._described: tuple[int, dict[str, Versions]] = (-1, {})
+        routes.add("/", self._index)
+        for path in ("/api", "/apis"):
+            routes.add(path, self._page)
+            routes.add_below(path, self._page)
+
+    def _groups(self) -> dict[str, Versions]:
+        if self._described[0] != self._catalog.generation:
+            lists, groups = resource_lists(self._catalog), dict[str, Versions]()
+            for group, version in sorted(lists, key=lambda each: (_group_rank(each[0]), version_rank(each[1]))):
+                groups.setdefault(group, {})[version] = lists[group, version]
+            self._described = (self._catalog.generation, groups)
+        return dict(self._described[1])
+
+    async def _index(self, _: web.BaseRequest) -> web.Response:
+        groups = self._groups()
+        paths = [f"/api/{version}" for version in groups.pop("")]
+        paths += [
+            f"/apis/{name}{tail}" for name, versions in groups.items() for tail in ("", *(f"/{v}" for v in versions))
+        ]
+        return json_response({"paths": sorted({*self._routes.paths(), *paths} - {"/"})})
+
+    async def _page(self, http: web.BaseRequest) -> web.Response:
+        groups = self._groups()
         core = groups.pop("")
         match http.path.strip("/").split("/"):
+            case [("api" | "apis") as root] if _wants_aggregated(http):
+                return _aggregated(http, groups if root == "apis" else {"": core})
             case ["api"]:
-                return json_response({"kind": "APIVersions", "versions": list(core), "serverAddressByClientCIDRs": []})
+                addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": http.host}]
+                return json_response(
+                    {"kind": "APIVersions", "versions": [*core], "serverAddressByClientCIDRs": addresses}
+                )
             case ["apis"]:
-                listed = [_group(name, list(versions)) for name, versions in groups.items()]
+                listed = [_group(name, versions) for name, versions in groups.items()]
                 return json_response({"kind": "APIGroupList", "apiVersion": "v1", "groups": listed})
             case ["apis", name] if name in groups:
-                return json_response({"kind": "APIGroup", "apiVersion": "v1", **_group(name, list(groups[name]))})
+                return json_response({"kind": "APIGroup", "apiVersion": "v1", **_group(name, groups[name])})
             case ["api", version] if version in core:
-                return json_response(_resource_list(core[version]))
+                return json_response({"kind": "APIResourceList", "groupVersion": version, "resources": core[version]})
             case ["apis", name, version] if version in groups.get(name, ()):
-                return json_response(_resource_list(groups[name][version]))
+                head = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": f"{name}/{version}"}
+                return json_response({**head, "resources": groups[name][version]})
         raise NotFound.route()
 
-    for path in ("/api", "/apis"):
-        routes.add(path, page)
-        routes.add_below(path, page)
+
+def _group_rank(group: str) -> tuple[int, str]:
+    return (GROUP_ORDER.index(group) if group in GROUP_ORDER else len(GROUP_ORDER), group)
 
 
-def _group(name: str, versions: list[str]) -> Object:
+def _group(name: str, versions: Versions) -> Object:
     listed = [{"groupVersion": f"{name}/{version}", "version": version} for version in versions]
     return {"name": name, "versions": listed, "preferredVersion": listed[0]}
 
 
-def _resource_list(resources: list[Resource]) -> Object:
-    entries = []
-    for resource in resources:
-        entry = {
-            "name": resource.id.plural,
-            "singularName": resource.singular or resource.kind.lower(),
-            "namespaced": resource.namespaced,
-            "kind": resource.kind,
-            "verbs": resource.verbs,
-        }
-        put(entry, "shortNames", resource.short_names)
-        put(entry, "categories", resource.categories)
-        entries += [entry, *(_subresource(resource, each) for each in resource.subresources if each.name)]
-    entries.sort(key=lambda entry: str(entry["name"]))
-    group_version = resources[0].id.api_version
-    return {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version, "resources": entries}
+def _wants_aggregated(http: web.BaseRequest) -> bool:
+    wanted = set(_AGGREGATED.split(";"))
+    return any(
+        wanted <= set(clause.replace(" ", "").split(";")) for clause in http.headers.get("Accept", "").split(",")
+    )
 
 
-def _subresource(resource: Resource, subresource: Subresource) -> Object:
-    form = subresource.form if isinstance(subresource, Action) else resource.form
-    form = SCALE if isinstance(subresource, Scale) else form
-    entry = {"name": f"{resource.id.plural}/{subresource.name}", "singularName": "", "namespaced": resource.namespaced}
-    if form.api_version != resource.id.api_version:
-        entry |= {"group": form.group, "version": form.version}
-    return entry | {"kind": form.kind, "verbs": subresource.verbs}
+def _aggregated(http: web.BaseRequest, groups: dict[str, Versions]) -> web.Response:
+    items = []
+    for name, versions in groups.items():
+        described = [
+            {"version": version, "resources": aggregated_resources(entries), "freshness": "Current"}
+            for version, entries in versions.items()
+        ]
+        items.append({"metadata": {"name": name} if name else {}, "versions": described})
+    document = {"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
+    response = json_response(document, content_type=_AGGREGATED)
+    assert isinstance(response.body, bytes)
+    headers = {"ETag": f'"{hashlib.sha256(response.body).hexdigest()}"', "Vary": "Accept", "Cache-Control": "public"}
+    if http.headers.get("If-None-Match") == headers["ETag"]:
+        return web.Response(status=304, headers=headers)
+    response.headers.update(headers)
+    return response

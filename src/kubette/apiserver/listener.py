@@ -1,12 +1,14 @@
 """The TLS listener."""
 
 import asyncio
+import gzip
 import socket
 import ssl
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any, cast
 
 from aiohttp import web
 
@@ -14,6 +16,7 @@ from kubette.apiserver.frontend import Frontend
 from kubette.base.pki import Credential
 
 IDLE_SECONDS = 90
+_WORTH_COMPRESSING = 128 * 1024
 
 
 def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
@@ -28,9 +31,41 @@ def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
     return context
 
 
+class _Server(web.Server):
+    """Closes connections that stay idle, and compresses large answers."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        super().__init__(self._handle, handler_cancellation=True, access_log=None, keepalive_timeout=IDLE_SECONDS)
+        self._frontend = frontend
+        # aiohttp times a connection only once it has served a request.
+        self._first_deadlines: dict[object, asyncio.TimerHandle] = {}
+
+    def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._first_deadlines[handler] = asyncio.get_running_loop().call_later(IDLE_SECONDS, transport.abort)
+
+    def connection_lost(self, handler: Any, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self._clear_deadline(handler)
+
+    def _clear_deadline(self, handler: object) -> None:
+        if deadline := self._first_deadlines.pop(handler, None):
+            deadline.cancel()
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        self._clear_deadline(http.protocol)
+        response = await self._frontend(http)
+        body = getattr(response, "body", None)
+        large = isinstance(body, bytes) and len(body) > _WORTH_COMPRESSING
+        if large and isinstance(response, web.Response) and "gzip" in http.headers.get("Accept-Encoding", ""):
+            response.body = await asyncio.to_thread(gzip.compress, cast(bytes, body), 1)
+            response.headers.extend({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+        return response
+
+
 @asynccontextmanager
 async def listening(frontend: Frontend, bound: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
-    server = web.Server(frontend, handler_cancellation=True, access_log=None, keepalive_timeout=IDLE_SECONDS)
+    server = _Server(frontend)
     listener = await asyncio.get_running_loop().create_server(server, sock=bound, ssl=tls, backlog=1024)
     try:
         yield

@@ -1,17 +1,21 @@
 """From HTTP to `Request`."""
 
+import asyncio
 import re
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from kubette.api.ids import ResourceId
 from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Options, Request
 from kubette.api.selectors import parse_field_selector
-from kubette.api.status import BadRequest, MethodNotAllowed, RequestEntityTooLarge, UnsupportedMediaType
+from kubette.api.status import BadRequest, MethodNotAllowed, RequestEntityTooLarge, Timeout, UnsupportedMediaType
+from kubette.base.tasks import aside
 from kubette.schema.bodies import parse_json, parse_yaml
 from kubette.schema.decode import DecodeError
 
 MOST_BODY_BYTES = 3 * 2**20
+BODY_SECONDS = 60
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -76,13 +80,17 @@ async def read_body(http: web.BaseRequest, request: Request, *, custom: bool) ->
             f"the body of the request was in an unknown format - accepted media types include: {', '.join(supported)}"
         )
     duplicates = None if request.options.text("fieldValidation") == "Ignore" else request.duplicate_fields
+    request.size = len(body)
+    request.body = await aside(request.is_large, _parse, body, media_type, duplicates)
+
+
+def _parse(body: bytes, media_type: str, duplicates: list[str] | None) -> object:
     try:
         if media_type == _PROTOBUF:
             from kubette.schema.protobuf import parse_protobuf
 
-            request.body = parse_protobuf(body)
-        else:
-            request.body = (parse_yaml if media_type.endswith("yaml") else parse_json)(body, duplicates)
+            return parse_protobuf(body)
+        return (parse_yaml if media_type.endswith("yaml") else parse_json)(body, duplicates)
     except DecodeError as error:
         raise BadRequest(f"the request's body cannot be read: {error}") from None
 
@@ -92,8 +100,14 @@ async def _read_within_limit(http: web.BaseRequest) -> bytes:
         await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         http.writer.output_size = 0
     body = bytearray()
-    while chunk := await http.content.readany():
-        body += chunk
-        if len(body) > MOST_BODY_BYTES:
-            raise RequestEntityTooLarge(f"Request entity too large: limit is {MOST_BODY_BYTES}")
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while chunk := await http.content.readany():
+                body += chunk
+                if len(body) > MOST_BODY_BYTES:
+                    raise RequestEntityTooLarge(f"Request entity too large: limit is {MOST_BODY_BYTES}")
+    except TimeoutError:
+        raise Timeout(f"Timeout: the request's body did not arrive within {BODY_SECONDS} s") from None
+    except (web.RequestPayloadError, HttpProcessingError) as error:
+        raise BadRequest(f"the request's body cannot be read: {error}") from None
     return bytes(body)

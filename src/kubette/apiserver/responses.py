@@ -12,12 +12,15 @@ from kubette.api.status import ApiError
 from kubette.apiserver.negotiation import Format
 from kubette.apiserver.routes import json_response
 from kubette.apiserver.views import View
+from kubette.base.tasks import aside
 from kubette.registry.watcher import Watcher
 from kubette.schema.bodies import dump_yaml
 
 BOOKMARK_SECONDS = 60
 DEFAULT_WATCH_SECONDS = 3600
 MOST_WARNINGS, MOST_WARNING_LENGTH = 50, 1024
+# Rows that take about ten milliseconds to make.
+_MANY = 200
 
 
 async def respond(
@@ -28,13 +31,13 @@ async def respond(
     if isinstance(reply, Single):
         body, code = view.single(reply.document), reply.code
     elif isinstance(reply, Listing):
-        body, code = view.listing(reply), 200
+        body, code = await aside(bool(wanted.view) and len(reply.documents) > _MANY, view.listing, reply), 200
     else:
         assert isinstance(reply, Watcher)
         return await _watch(http, request, reply, view)
     if wanted.yaml:
-        return web.Response(body=dump_yaml(msgspec.json.decode(body)), status=code, content_type="application/yaml")
-    return web.Response(body=body, status=code, content_type="application/json")
+        body = await asyncio.to_thread(dump_yaml, msgspec.json.decode(body))
+    return web.Response(body=body, status=code, content_type="application/yaml" if wanted.yaml else "application/json")
 
 
 def error_response(error: ApiError) -> web.Response:

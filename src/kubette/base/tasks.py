@@ -3,9 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
-from typing import Any, Self
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_Arguments = TypeVarTuple("_Arguments")
+
+
+async def aside(long: bool, compute: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
+    """Compute in a thread if it may take `long`, so that the loop goes on serving others."""
+    return await asyncio.to_thread(compute, *arguments) if long else compute(*arguments)
 
 
 class Tasks:

@@ -59,6 +59,14 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     )
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     flag("--api-only", action="store_true", help="run no controllers, scheduler or nodes")
+    flag("--feature-gates", type=_gates, action="extend", default=[], metavar="A=true,B=false", help="as upstream's")
+    flag(
+        "--emulated-version",
+        type=lambda text: text.removeprefix("kube="),
+        default=Settings.emulated_version,
+        metavar="VERSION",
+        help="take the feature gates' defaults from this version (default: %(default)s)",
+    )
     flag("--controllers", type=_words, default=("*",), metavar="LIST", help="which to run, as in '*,-deployment'")
     flag("--scheduler-config", type=_path, metavar="FILE", help="a KubeSchedulerConfiguration")
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
@@ -79,6 +87,14 @@ def _path(text: str) -> Path:
 
 def _words(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
+
+
+def _gates(text: str) -> list[tuple[str, bool]]:
+    states = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+    pairs = [word.removeprefix("kube:").replace(" ", "").partition("=")[::2] for word in _words(text)]
+    if bad := [name for name, state in pairs if state.lower() not in states]:
+        raise argparse.ArgumentTypeError(f"write {bad[0]}=true or {bad[0]}=false")
+    return [(name, states[state.lower()]) for name, state in pairs]
 
 
 def _number(most: int) -> Callable[[str], int]:

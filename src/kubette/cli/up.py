@@ -26,6 +26,8 @@ def up(options: argparse.Namespace) -> None:
         runtime=options.runtime,
         image_archives=tuple(options.image_archive),
         api_only=options.api_only,
+        feature_gates=dict(options.feature_gates),
+        emulated_version=options.emulated_version,
         controllers=options.controllers,
         scheduler_config=options.scheduler_config,
         service_cidrs=options.service_cidr,

@@ -15,6 +15,8 @@ from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
 from kubette.auth.seeding import seed_rbac
 from kubette.base.clock import Clock
+from kubette.base.features import withheld_resources
+from kubette.base.metrics import Metrics
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
 from kubette.cluster.dialer import LocalDialer
@@ -27,6 +29,8 @@ from kubette.kinds.builtin import builtin_resources
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.upkeep import start_upkeep
 from kubette.registry.catalog import Catalog
+from kubette.registry.compaction import compact_regularly
+from kubette.registry.measured import measured
 from kubette.registry.pipeline import Pipeline
 from kubette.registry.storage import Storage
 from kubette.rules.identities import AUTHENTICATED, MASTERS
@@ -42,12 +46,14 @@ class ControlPlane:
         self.settings, self.keys, self.clock, self.audit = settings, keys, clock, audit
         self.catalog, self._discovery = Catalog(), Discovery()
         self.dialer = LocalDialer()
+        self.metrics = Metrics()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
         self.authenticator = Authenticator(keys.tokens, store, clock)
         self.authorizer = Authorizer(self._own.informers, store)
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
-        self._pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
+        pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
+        self._pipeline = measured(pipeline.handle, self.catalog, self.metrics)
         self._dependencies = Dependencies(
             self.storage,
             self.catalog,
@@ -58,7 +64,8 @@ class ControlPlane:
             settings.service_cidrs,
             self.dialer,
         )
-        self.catalog.add(builtin_resources(self._dependencies))
+        withheld = withheld_resources(settings.gates)
+        self.catalog.add(each for each in builtin_resources(self._dependencies) if str(each.id) not in withheld)
         self._rediscover()
         self.catalog.on_change(lambda _: self._rediscover())
 
@@ -67,7 +74,7 @@ class ControlPlane:
         self._discovery.replace(Kind(each.id, each.kind, each.namespaced, each.verbs) for each in least_preferred_first)
 
     def handle(self, request: Request) -> Awaitable[Reply]:
-        return self._pipeline.handle(request)
+        return self._pipeline(request)
 
     def _audited(self, request: Request) -> Awaitable[Reply]:
         assert self.audit
@@ -81,7 +88,13 @@ class ControlPlane:
         """What a component needs to run under its own identity."""
         client = self.client(user, agent)
         return Context(
-            client, Informers(client, self.clock, tasks), self.clock, tasks, self.settings.gates, self._discovery
+            client,
+            Informers(client, self.clock, tasks),
+            self.clock,
+            tasks,
+            self.settings.gates,
+            self._discovery,
+            self.metrics,
         )
 
     async def start(self) -> None:
@@ -90,5 +103,6 @@ class ControlPlane:
         for name in _SYSTEM_NAMESPACES:
             with suppress(AlreadyExists):
                 await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+        self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
         await start_upkeep(self._dependencies)
         await self._own.informers.synced()

@@ -3,9 +3,9 @@
 import socket
 from contextlib import AbstractAsyncContextManager
 
-from kubette.apiserver.discovery import add_discovery
+from kubette.apiserver.discovery import DiscoveryPages
 from kubette.apiserver.frontend import Frontend
-from kubette.apiserver.health import add_health
+from kubette.apiserver.health import add_health, add_metrics, add_version
 from kubette.apiserver.issuer import add_issuer
 from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
@@ -27,9 +27,12 @@ def bind(port: int) -> socket.socket:
 
 def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextManager[None]:
     routes = Routes()
-    add_health(routes)
-    add_discovery(routes, plane.catalog)
     add_issuer(routes, plane.keys.tokens)
+    # Clients know the store's check by upstream's name.
+    add_health(routes, {"etcd": lambda: plane.storage.store.failure})
+    add_version(routes, plane.settings.emulated_version)
+    add_metrics(routes, plane.metrics)
+    DiscoveryPages(routes, plane.catalog)
     add_openapi(routes, plane.catalog)
     frontend = Frontend(
         plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock, plane.audit

@@ -1,9 +1,13 @@
 """Everything that can be chosen about a cluster."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Literal
+
+from kubette.base.features import EMULATED_VERSIONS, enabled_gates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +26,12 @@ class Settings:
     scheduler_config: Path | None = None
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
-    gates: frozenset[str] = frozenset()
-    """The feature gates that are on."""
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)
+    emulated_version: str = EMULATED_VERSIONS[-1]
     seed: int | None = None
     """Makes generated names and UIDs repeat."""
+
+    @cached_property
+    def gates(self) -> frozenset[str]:
+        """The feature gates that are on."""
+        return enabled_gates(self.feature_gates, self.emulated_version)

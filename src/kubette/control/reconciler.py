@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from kubette.api.objects import Key, Object
 from kubette.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from kubette.base.clock import Clock, Instant
+from kubette.base.metrics import Metrics
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.client.journal import journal
@@ -34,6 +35,7 @@ class Context(NamedTuple):
     tasks: Tasks
     gates: frozenset[str]
     discovery: Discovery
+    metrics: Metrics
 
 
 class Reconciler(ABC):
@@ -50,7 +52,7 @@ class Reconciler(ABC):
     """How many keys may be in progress at once."""
 
     def __init__(self, context: Context) -> None:
-        self.client, self.informers, self.clock, self.tasks, self.gates, self.discovery = context
+        self.client, self.informers, self.clock, self.tasks, self.gates, self.discovery, self.metrics = context
         self.events = Recorder(self.source or self.name, self.client, self.clock, self.tasks)
         self.queue: WorkQueue[Key] = WorkQueue(self.name, self.clock, self.tasks, self._attempt, self.width)
         self._failures: dict[Key, int] = {}

@@ -10,6 +10,7 @@ from kubette.api.request import APPLY_PATCH, Request
 from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound
 from kubette.api.timestamps import format_time
 from kubette.registry.deletes import remove
+from kubette.registry.gated_fields import drop_gated_fields
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.metadata import validate_metadata
 from kubette.registry.proposal import mutate, propose
@@ -152,6 +153,8 @@ def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:
 
 def _prepare_and_validate(write: Write, part: Part) -> None:
     resource, old = write.resource, write.old
+    if not resource.custom_schema:
+        drop_gated_fields(write.form.schema, write.obj, old, write.gates)
     part.prepare(write)
     # Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added.
     obj = write.obj = write.form.normalize(write.obj)

@@ -80,6 +80,10 @@ class Store(Protocol):
     def revision(self) -> int:
         """The newest revision that listeners have been told of."""
 
+    @property
+    def failure(self) -> str:
+        """Why the last write could not be made durable. Empty if it could."""
+
     async def get(self, resource: str, key: Key) -> Record | None: ...
 
     async def scan(

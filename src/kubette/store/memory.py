@@ -10,6 +10,7 @@ from kubette.store.table import Table
 class MemoryStore:
     def __init__(self, revision: int = 1) -> None:
         self.revision = self._last_staged = self._opened_at = revision
+        self.failure = ""
         self._tables: dict[str, Table] = {}
 
     def _table(self, resource: str) -> Table:

@@ -77,7 +77,7 @@ class SqliteStore(MemoryStore):
         while batch := self._waiting:
             self._waiting = []
             slow = self._commit_seconds > _SLOW_COMMIT_SECONDS
-            failure = await asyncio.to_thread(self._commit, batch) if slow else self._commit(batch)
+            failure = self.failure = await asyncio.to_thread(self._commit, batch) if slow else self._commit(batch)
             for change in batch:
                 if not failure:
                     self._publish(change)

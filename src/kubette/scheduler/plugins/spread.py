@@ -42,7 +42,8 @@ class _Constraint(NamedTuple):
 def _by_first_label(service: Object) -> Iterator[tuple[str, str, str]]:
     """A Service can select only pods that have its first label."""
     if selector := dig(service, "spec", "selector"):
-        yield (namespace_of(service), *min(selector.items()))
+        key, value = min(selector.items())
+        yield namespace_of(service), key, value
 
 
 class PodTopologySpread(Plugin):
