@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 
 from kubette.admission.certificates import CertificateApproval, CertificateSigning, CertificateSubjectRestriction
+from kubette.admission.default_ingress_class import DefaultIngressClass
 from kubette.admission.namespace_lifecycle import NamespaceLifecycle
 from kubette.admission.node_restriction import NodeRestriction
+from kubette.admission.node_taints import TaintNodesByCondition
 from kubette.admission.plugin import Plugin
 from kubette.registry.resource import Write
 
 PLUGINS: tuple[type[Plugin], ...] = (
     NamespaceLifecycle,
     NodeRestriction,
+    TaintNodesByCondition,
     CertificateApproval,
     CertificateSigning,
     CertificateSubjectRestriction,
+    DefaultIngressClass,
 )
 
 

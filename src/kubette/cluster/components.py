@@ -25,9 +25,11 @@ def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
     }
     for controller in chosen_controllers(plane.settings.controllers):
         controller(context, *needs.get(controller, ())).start()
+    plane.running.add("controller-manager")
 
 
 def start_scheduler(plane: ControlPlane, tasks: Tasks) -> None:
     context = plane.context(User("system:kube-scheduler", (MASTERS,)), "kube-scheduler", tasks)
     path = plane.settings.scheduler_config
     Scheduler(context, read_configuration(path) if path else {}, plane.storage.random).start()
+    plane.running.add("scheduler")

@@ -47,6 +47,7 @@ class ControlPlane:
         self.catalog, self._discovery = Catalog(), Discovery()
         self.dialer = LocalDialer()
         self.metrics = Metrics()
+        self.running: set[str] = set()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
         self.authenticator = Authenticator(keys.tokens, store, clock)
@@ -63,6 +64,7 @@ class ControlPlane:
             keys.tokens,
             settings.service_cidrs,
             self.dialer,
+            self.running,
         )
         withheld = withheld_resources(settings.gates)
         self.catalog.add(each for each in builtin_resources(self._dependencies) if str(each.id) not in withheld)
@@ -97,12 +99,12 @@ class ControlPlane:
             self.metrics,
         )
 
-    async def start(self) -> None:
-        """Returns once requests can be served."""
+    async def start(self, host: str, port: int) -> None:
+        """Returns once requests can be served. The `kubernetes` Service leads to `host` and `port`."""
         await seed_rbac(self.storage, self.catalog)
         for name in _SYSTEM_NAMESPACES:
             with suppress(AlreadyExists):
                 await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
         self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
-        await start_upkeep(self._dependencies)
+        await start_upkeep(self._dependencies, host, port)
         await self._own.informers.synced()

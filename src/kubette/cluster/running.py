@@ -48,7 +48,7 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
 
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
-        await plane.start()
+        await plane.start(LOOPBACK, bound.getsockname()[1])
         await stack.enter_async_context(serving(plane, bound))
         if not settings.api_only:
             start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))

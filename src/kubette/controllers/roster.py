@@ -11,13 +11,14 @@ from kubette.controllers.cluster.namespaces import NamespaceController
 from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
 from kubette.controllers.cluster.pod_collector import PodCollector
+from kubette.controllers.cluster.service_cidrs import ServiceCidrController
 from kubette.controllers.cluster.taint_eviction import TaintEviction
 from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
-from kubette.controllers.workloads.daemon_set.controller import DaemonSets
 from kubette.controllers.role_aggregation import RoleAggregation
 from kubette.controllers.token_secrets import TokenSecrets
+from kubette.controllers.workloads.daemon_set.controller import DaemonSets
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
 
@@ -42,6 +43,7 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     EndpointSliceController,
     EndpointSliceMirroring,
     RoleAggregation,
+    ServiceCidrController,
 )
 
 # Upstream's older names, where they are more than the name without dashes and "controller".

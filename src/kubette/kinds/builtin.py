@@ -1,11 +1,21 @@
 """Every resource that is served from the start."""
 
-from kubette.kinds import authentication, authorization, certificates, coordination, discovery, rbac, scheduling
+from kubette.kinds import (
+    authentication,
+    authorization,
+    certificates,
+    coordination,
+    discovery,
+    rbac,
+    runtime_class,
+    scheduling,
+)
 from kubette.kinds.apps.resources import APPS_RESOURCES
 from kubette.kinds.core import config_map, endpoints, namespace, node, secret, service_account
+from kubette.kinds.core.component_status import component_statuses
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.events import resources as events
-from kubette.kinds.networking import addresses
+from kubette.kinds.networking import addresses, ingress, network_policy
 from kubette.kinds.pod.resources import pod_resources
 from kubette.kinds.service.resource import service_resource
 from kubette.registry.resource import Resource
@@ -18,6 +28,7 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         certificates.RESOURCE,
         *rbac.resources(dependencies),
         *APPS_RESOURCES,
+        component_statuses(dependencies.running),
         config_map.RESOURCE,
         coordination.LEASE,
         discovery.ENDPOINT_SLICE,
@@ -26,8 +37,12 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         events.IN_GROUP,
         addresses.IP_ADDRESS,
         addresses.SERVICE_CIDR,
+        ingress.INGRESS,
+        ingress.INGRESS_CLASS,
         namespace.RESOURCE,
+        network_policy.RESOURCE,
         node.RESOURCE,
+        runtime_class.RESOURCE,
         scheduling.PRIORITY_CLASS,
         secret.RESOURCE,
         service_account.resource(dependencies),

@@ -1,6 +1,6 @@
 """What the kinds that are more than pure functions get from their cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple, Protocol
 
@@ -36,3 +36,5 @@ class Dependencies(NamedTuple):
     token_key: TokenKey
     service_cidrs: tuple[IPv4Network | IPv6Network, ...]
     dialer: Dialer
+    running: Container[str]
+    """The components that run in this server, such as `scheduler`."""

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from kubette.api.checks import fields, immutable, one_of
 from kubette.api.fields import Field
 from kubette.api.ids import PRIORITY_CLASSES
-from kubette.api.objects import Object, name_of
+from kubette.api.objects import Key, Object, name_of
 from kubette.api.status import AlreadyExists, Forbidden
 from kubette.client.client import Client
 from kubette.registry.columns import AGE, NAME, field_column
@@ -21,10 +21,10 @@ _SYSTEM_CLASSES = {
 
 async def create_system_classes(client: Client) -> None:
     for name, (value, description) in _SYSTEM_CLASSES.items():
-        with suppress(AlreadyExists):
-            await client.create(
-                PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value, "description": description}
-            )
+        if not await client.find(PRIORITY_CLASSES, Key("", name)):
+            with suppress(AlreadyExists):
+                wanted = {"metadata": {"name": name}, "value": value, "description": description}
+                await client.create(PRIORITY_CLASSES, wanted)
 
 
 def _default(priority_class: Object) -> None:

@@ -2,15 +2,21 @@
 
 from contextlib import suppress
 
-from kubette.api.ids import SERVICE_CIDRS
-from kubette.api.status import AlreadyExists
+from kubette.api.status import ApiError
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.events.expiry import EventExpiry
 from kubette.kinds.scheduling import create_system_classes
+from kubette.kinds.service.kubernetes import KUBERNETES, KubernetesService
+from kubette.kinds.service.repair import Repair
 
 
-async def start_upkeep(dependencies: Dependencies) -> None:
-    client = dependencies.context.client
-    await create_system_classes(client)
-    with suppress(AlreadyExists):
-        cidrs = [str(cidr) for cidr in dependencies.service_cidrs]
-        await client.create(SERVICE_CIDRS, {"metadata": {"name": "kubernetes"}, "spec": {"cidrs": cidrs}})
+async def start_upkeep(dependencies: Dependencies, host: str, port: int, *, alone: bool = True) -> None:
+    """The API is reached at `host` and `port`. It is `alone` if no other server shares its store."""
+    await create_system_classes(dependencies.context.client)
+    await EventExpiry(dependencies.storage.store, dependencies.context).start()
+    await Repair(dependencies).start(alone=alone)
+    service = KubernetesService(dependencies, host, port)
+    # What a user's policy refuses now is tried again in the background, and must not stop the start.
+    with suppress(ApiError):
+        await service.reconcile(KUBERNETES)
+    service.start()

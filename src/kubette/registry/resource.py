@@ -69,6 +69,8 @@ class Strategy(NamedTuple):
     name_format: NameFormat = dns_subdomain
     status_on_create: bool = False
     """Whether a create may set the status, although the kind has a status subresource."""
+    guards_status: bool = True
+    """Whether a status subresource keeps updates of the resource itself from changing the status."""
     create_on_update: bool = False
     unconditional_update: bool = True
     """Whether an update may leave out the resourceVersion."""
@@ -174,7 +176,7 @@ class Resource:
     @cached_property
     def main_part(self) -> Part:
         """What a write to the resource itself may change."""
-        resets = (("status",),) if self.subresource("status") else ()
+        resets = (("status",),) if self.subresource("status") and self.strategy.guards_status else ()
         return Part("", resets, self.strategy.prepare, self.strategy.validate, self.strategy.warn, self.verbs)
 
     def subresource(self, name: str) -> Subresource | None:

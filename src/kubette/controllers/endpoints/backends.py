@@ -8,6 +8,7 @@ from kubette.api.ids import PODS, SERVICES
 from kubette.api.objects import Key, Object, dig, is_terminating, key_of, labels_of, name_of, namespace_of, uid_of
 from kubette.control.informers import Informers
 from kubette.control.triggers import Trigger
+from kubette.rules.containers import is_sidecar
 from kubette.rules.pods import is_finished, is_ready, node_name_of
 
 HEADLESS = "service.kubernetes.io/headless"
@@ -67,7 +68,7 @@ def _backend(pod: Object) -> Backend | None:
     if not (ips := _ips(pod)):
         return None
     spec = pod["spec"]
-    sidecars = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
+    sidecars = [each for each in spec.get("initContainers", ()) if is_sidecar(each)]
     ports = [port for container in (*spec["containers"], *sidecars) for port in container.get("ports", ())]
     return Backend(
         key_of(pod),

@@ -17,7 +17,7 @@ from kubette.controllers.endpoints.backends import (
     trigger_time,
 )
 
-_MANAGED_BY = "endpoints.kubernetes.io/managed-by"
+_MANAGED_BY, _MANAGER = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 _MOST_ADDRESSES = 1000
 
@@ -65,7 +65,7 @@ def _subset(service: Object, backends: Sequence[Backend], ports: Sequence[Port])
 class EndpointsController(Reconciler):
     """Keeps the Endpoints object that EndpointSlices have replaced, for the clients that still read it."""
 
-    name = "endpoint-controller"
+    name = "endpoints-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -79,7 +79,7 @@ class EndpointsController(Reconciler):
         service, stored = self._services.get(key), self._endpoints.get(key)
         if service is None:
             # A user's own may be waiting for their Service.
-            if stored and labels_of(stored).get(_MANAGED_BY) == self.name:
+            if stored and labels_of(stored).get(_MANAGED_BY) == _MANAGER:
                 await self.client.delete(ENDPOINTS, key, uid=uid_of(stored))
         elif selector_of(service):
             await self._write(key, service, stored)
@@ -87,7 +87,7 @@ class EndpointsController(Reconciler):
     async def _write(self, key: Key, service: Object, stored: Object | None) -> None:
         backends = _listed(service, self._backends.of(service))
         subsets = _subsets(service, backends[:_MOST_ADDRESSES])
-        labels = inherited_labels(service) | {_MANAGED_BY: self.name}
+        labels = inherited_labels(service) | {_MANAGED_BY: _MANAGER}
         before = annotations_of(stored) if stored else {}
         notes = dict(before)
         put(notes, _OVER_CAPACITY, len(backends) > _MOST_ADDRESSES and "truncated")

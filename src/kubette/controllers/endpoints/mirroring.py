@@ -39,7 +39,7 @@ def _mirrored(endpoints: Object) -> dict[Shape, list[Object]]:
 class EndpointSliceMirroring(Reconciler):
     """Copies the Endpoints that users write for a Service without a selector into EndpointSlices."""
 
-    name = "endpoint-slice-mirroring-controller"
+    name = "endpointslice-mirroring-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -52,7 +52,7 @@ def _endpoint(service: Object, backend: Backend, ip: str, zone: str) -> Object:
 class EndpointSliceController(Reconciler):
     """Lists the pods of each Service that has a selector. The garbage collector removes a deleted Service's slices."""
 
-    name = "endpoint-slice-controller"
+    name = "endpointslice-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

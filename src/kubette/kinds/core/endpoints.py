@@ -58,4 +58,5 @@ RESOURCE = Resource(
     Strategy(default=_default, validate=fields(subsets=each(_SUBSET)), warn=_warn, create_on_update=True),
     short_names=("ep",),
     columns=(NAME, column("Endpoints", _targets), AGE),
+    deprecation="v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
 )

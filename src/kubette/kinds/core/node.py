@@ -7,6 +7,7 @@ from kubette.api.fields import Field
 from kubette.api.ids import NODES
 from kubette.api.objects import Object, dig, labels_of
 from kubette.kinds.core.node_rules import VALID_NODE
+from kubette.kinds.shared.compute import round_up
 from kubette.kinds.shared.ips import cidr_warnings
 from kubette.registry.columns import AGE, NAME, Column, column, field_column
 from kubette.registry.resource import Part, Resource, Strategy, Write, selectable
@@ -21,6 +22,7 @@ def _default(node: Object) -> None:
         spec["podCIDRs"] = [first]
     elif first := spec.get("podCIDRs", [None])[0]:
         spec["podCIDR"] = first
+    round_up(status.get("capacity"), status.get("allocatable"))
     if "capacity" in status:
         status.setdefault("allocatable", dict(status["capacity"]))
 

@@ -19,17 +19,13 @@ def _parent(address: Object) -> str:
     return "/".join(filter(None, (resource.lower(), parent.get("namespace"), parent["name"])))
 
 
-def _valid_address(address: Field) -> None:
-    (immutable if address.updating else required(_PARENT))(address["spec"]["parentRef"])
-
-
 IP_ADDRESS = Resource(
     IP_ADDRESSES,
     "IPAddress",
-    Strategy(validate=_valid_address, name_format=canonical_ip),
+    Strategy(validate=fields(spec=fields(parentRef=(required(_PARENT), immutable))), name_format=canonical_ip),
     namespaced=False,
     short_names=("ip",),
-    columns=(NAME, column("ParentRef", _parent)),
+    columns=(NAME, column("ParentRef", _parent), AGE),
 )
 
 
@@ -38,8 +34,7 @@ def _one_per_family(cidrs: Field) -> None:
         cidrs.invalid("may only hold up to 2 values")
         return
     each(canonical_cidr)(cidrs)
-    versions = {cidr.version for text in cidrs.value if (cidr := parse_cidr(text))}
-    if len(cidrs.value) == 2 and len(versions) < 2:
+    if [cidr.version for text in cidrs.value if (cidr := parse_cidr(text))] in ([4, 4], [6, 6]):
         cidrs.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64")
 
 
@@ -60,7 +55,7 @@ def _valid_cidr(service_cidr: Field) -> None:
 SERVICE_CIDR = Resource(
     SERVICE_CIDRS,
     "ServiceCIDR",
-    Strategy(validate=_valid_cidr),
+    Strategy(validate=_valid_cidr, guards_status=False),
     namespaced=False,
     subresources=(Part("status"),),
     columns=(NAME, column("CIDRs", lambda cidr: ",".join(cidr["spec"]["cidrs"])), AGE),

@@ -138,10 +138,9 @@ class _Allocation:
                 continue
             if not (wanted := given or shared.get(number)):
                 wanted = await self._any_port()
-            elif wanted not in held and (number, wanted) not in claimed:
-                if problem := await self._chosen_port(wanted):
-                    port["nodePort"].holding(wanted).invalid(problem)
-                    self._stop_on_errors()
+            elif wanted not in held and (number, wanted) not in claimed and (why := await self._chosen_port(wanted)):
+                port["nodePort"].holding(wanted).invalid(why)
+                self._stop_on_errors()
             port.value["nodePort"] = wanted
             if spec.updating:
                 held.add(wanted)

@@ -2,11 +2,12 @@
 
 from kubette.api.ids import SERVICES
 from kubette.api.names import dns_1035_label
-from kubette.api.objects import Object, dig
+from kubette.api.objects import Object
 from kubette.api.selectors import Selector
 from kubette.kinds.dependencies import Dependencies
-from kubette.kinds.service import shape
+from kubette.kinds.service import rules, shape
 from kubette.kinds.service.allocation import Allocator
+from kubette.kinds.shared.load_balancers import balancer_addresses, balancer_warnings
 from kubette.registry.columns import AGE, NAME, column, field_column
 from kubette.registry.resource import Part, Resource, Strategy, Write, selectable
 
@@ -22,9 +23,7 @@ def _external(service: Object) -> str:
         return str(spec.get("externalName", ""))
     if not shape.is_load_balancer(spec):
         return ",".join(spec.get("externalIPs", ())) or "<none>"
-    ingress = dig(service, "status", "loadBalancer", "ingress", default=())
-    assigned = sorted(filter(None, {each.get("ip") or each.get("hostname") for each in ingress}))
-    return ",".join([*assigned, *spec.get("externalIPs", ())]) or "<pending>"
+    return ",".join([*balancer_addresses(service), *spec.get("externalIPs", ())]) or "<pending>"
 
 
 def _ports(service: Object) -> str:
@@ -47,13 +46,15 @@ def service_resource(dependencies: Dependencies) -> Resource:
             default=shape.default,
             around=Allocator(dependencies).around,
             prepare=_prepare,
+            validate=rules.valid_service,
+            warn=rules.warnings,
             name_format=dns_1035_label,
             create_on_update=True,
             returns_deleted=True,
         ),
         short_names=("svc",),
         categories=("all",),
-        subresources=(Part("status"),),
+        subresources=(Part("status", validate=rules.valid_status, warn=balancer_warnings),),
         columns=(
             NAME,
             field_column("Type", "spec.type"),

@@ -1,5 +1,6 @@
 """IP addresses and CIDRs in fields. Old fields also take leading zeros and IPv4-mapped addresses, with a warning."""
 
+import functools
 import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, ip_address, ip_interface
@@ -15,20 +16,24 @@ _NOT_AN_IP = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"
 _NOT_A_CIDR = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"
 _DOOMED = "will be considered invalid in a future Kubernetes release"
 _MAPPED_PREFIX_BITS = 96
+_LONGEST_IP = 255
 
 
 def _without_leading_zeros(text: str) -> str:
     return re.sub(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])", "", text)
 
 
-def parse_ip(text: str | None) -> Address | None:
-    if not text or "%" in text:
-        return None
+@functools.lru_cache(maxsize=4096)
+def _parse_ip(text: str) -> Address | None:
     try:
         address = ip_address(_without_leading_zeros(text))
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def parse_ip(text: str | None) -> Address | None:
+    return _parse_ip(text) if text and len(text) <= _LONGEST_IP and "%" not in text else None
 
 
 def parse_cidr(text: str | None) -> Interface | None:
@@ -50,6 +55,7 @@ def _is_standard(text: str, address: Address) -> bool:
 
 legacy_ip = must(lambda text: parse_ip(text) is not None, _NOT_AN_IP)
 legacy_cidr = must(lambda text: parse_cidr(text) is not None, _NOT_A_CIDR)
+name_not_ip = must(lambda text: parse_ip(text) is None, "must be a DNS name, not an IP address")
 
 
 def canonical_ip(text: str) -> list[str]:

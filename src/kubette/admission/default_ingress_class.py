@@ -1,0 +1,24 @@
+"""Gives the default class to a new Ingress that names none."""
+
+from kubette.admission.plugin import Plugin
+from kubette.api.ids import INGRESS_CLASSES, INGRESSES
+from kubette.api.objects import annotations_of, name_of
+from kubette.registry.resource import Write
+
+_IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
+
+
+class DefaultIngressClass(Plugin):
+    name = "DefaultIngressClass"
+    resources = (INGRESSES,)
+
+    async def mutate(self, write: Write) -> None:
+        spec = write.obj["spec"]
+        if write.operation != "CREATE" or "ingressClassName" in spec:
+            return
+        if "kubernetes.io/ingress.class" in annotations_of(write.obj):
+            return
+        classes = await self.client.list(INGRESS_CLASSES)
+        if defaults := [each for each in classes if annotations_of(each).get(_IS_DEFAULT) == "true"]:
+            # The newest, and of those the first by name.
+            spec["ingressClassName"] = name_of(max(defaults, key=lambda each: each["metadata"]["creationTimestamp"]))
