@@ -23,7 +23,8 @@ _INJECTED_SECONDS, _STRETCHED_SECONDS = 3607, 365 * 86400
 
 
 def _default(request: Object) -> None:
-    request["spec"].setdefault("expirationSeconds", 3600)
+    if request["spec"].get("expirationSeconds") is None:
+        request["spec"]["expirationSeconds"] = 3600
 
 
 def token_action(dependencies: Dependencies) -> Action:
