@@ -71,6 +71,8 @@ class Strategy(NamedTuple):
     """Whether a create may set the status, although the kind has a status subresource."""
     guards_status: bool = True
     """Whether a status subresource keeps updates of the resource itself from changing the status."""
+    unowned: tuple[FieldPath, ...] = ()
+    """Fields that a write may set, but that no field manager comes to own."""
     create_on_update: bool = False
     unconditional_update: bool = True
     """Whether an update may leave out the resourceVersion."""
@@ -96,6 +98,7 @@ class Part(NamedTuple):
     validate: Rule = _nothing
     warn: Callable[[Write], Iterable[str]] = _no_warnings
     verbs: tuple[str, ...] = ("get", "patch", "update")
+    unowned: tuple[FieldPath, ...] = ()
 
 
 class Scale(NamedTuple):
@@ -177,7 +180,8 @@ class Resource:
     def main_part(self) -> Part:
         """What a write to the resource itself may change."""
         resets = (("status",),) if self.subresource("status") and self.strategy.guards_status else ()
-        return Part("", resets, self.strategy.prepare, self.strategy.validate, self.strategy.warn, self.verbs)
+        strategy = self.strategy
+        return Part("", resets, strategy.prepare, strategy.validate, strategy.warn, self.verbs, strategy.unowned)
 
     def subresource(self, name: str) -> Subresource | None:
         return next((each for each in self.subresources if each.name == name), None)

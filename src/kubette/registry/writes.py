@@ -68,7 +68,7 @@ class Writes:
 
     def _propose(self, request: Request, resource: Resource, part: Part, old: Object | None) -> Write:
         now = self.storage.clock.now()
-        obj = propose(request, resource.form, old, part.resets, now)
+        obj = propose(request, resource.form, old, part.resets + part.unowned, now)
         match_address(request, obj)
         return Write("UPDATE" if old else "CREATE", request, resource, resource.form, obj, old, now, self.storage.gates)
 
