@@ -58,13 +58,14 @@ class NodeRestriction(Plugin):
             case ids.PODS, "status" if write.old:
                 return _pod_status(node, write.obj, write.old)
             case ids.PODS, "eviction":
-                return _unless_on(node, await self.client.get(ids.PODS, request.key), "evict pods")
+                if dig(await self.client.get(ids.PODS, request.key), "spec", "nodeName") != node:
+                    return f"node {node} can only evict pods with spec.nodeName set to itself"
             case ids.PODS, other:
                 return f"unexpected pod subresource \"{other}\", only 'status' and 'eviction' are allowed"
             case ids.NODES, _ if not is_own:
                 return f'{who} is not allowed to modify node "{request.name or name_of(write.obj)}"'
             case ids.NODES, _:
-                return next((f"{who} is not allowed to {what}" for what in _node_changes(write)), None)
+                return next(_node_changes(who, write), None)
             case ids.LEASES, _ if request.namespace != "kube-node-lease":
                 return 'can only access leases in the "kube-node-lease" system namespace'
             case ids.LEASES | ids.CSI_NODES, _ if not is_own:
@@ -170,17 +171,18 @@ def _pod_status(node: str, pod: Object, old: Object) -> str | None:
     return None
 
 
-def _node_changes(write: Write) -> Iterator[str]:
+def _node_changes(who: str, write: Write) -> Iterator[str]:
     """What a node must not do to its own Node, since it could draw others' pods or credentials to itself."""
     new, old = write.obj, write.old
     if dig(new, "spec", "configSource") not in (None, dig(old, "spec", "configSource")):
-        yield "set configSource"
+        yield f"{who} is not allowed to set configSource"
     if old and dig(new, "spec", "taints") != dig(old, "spec", "taints"):
-        yield "modify taints"
+        yield f"{who} is not allowed to modify taints"
     if old and owners_of(new) != owners_of(old):
-        yield "modify ownerReferences"
+        yield f"{who} is not allowed to modify ownerReferences"
     if labels := ", ".join(_reserved_changes(labels_of(new), labels_of(old) if old else {})):
-        yield f"modify labels: {labels}" if old else f"set the following labels: {labels}"
+        what = "is not allowed to modify labels" if old else f"{who} is not allowed to set the following labels"
+        yield f"{what}: {labels}"
 
 
 def _reserved_changes(new: Mapping[str, str], old: Mapping[str, str]) -> Iterator[str]:

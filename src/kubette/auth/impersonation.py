@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from kubette.api.request import ANONYMOUS, User
-from kubette.api.status import BadRequest
+from kubette.api.status import ApiError
 from kubette.auth.authorization import Authorizer
 from kubette.rules.access import Access
 from kubette.rules.identities import AUTHENTICATED, UNAUTHENTICATED, account_named, account_user
@@ -25,7 +25,7 @@ async def impersonate(caller: User, headers: Mapping[str, str], authorizer: Auth
     extra = {unquote(key.removeprefix("extra-")): values for key, values in asked.items() if key.startswith("extra-")}
     if not name:
         if uid or groups or extra:
-            raise BadRequest("requested groups, a UID or extra fields without impersonating a user")
+            raise ApiError("requested groups, a UID or extra fields without impersonating a user")
         return caller
 
     async def require(group: str, resource: str, name: str, subresource: str = "", namespace: str = "") -> None:

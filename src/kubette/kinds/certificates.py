@@ -143,12 +143,12 @@ _STATUS = all_of(_APPROVAL, fields(status=fields(conditions=_no_new_verdict, cer
 RESOURCE = Resource(
     CERTIFICATE_SIGNING_REQUESTS,
     "CertificateSigningRequest",
-    Strategy(prepare=_prepare, validate=fields(spec=_SPEC), name_format=path_segment),
+    Strategy(prepare=_prepare, validate=fields(spec=_SPEC), name_format=path_segment, unowned=(("spec",),)),
     namespaced=False,
     short_names=("csr",),
     subresources=(
         Part("approval", (("spec",), ("status", "certificate")), _stamp, _APPROVAL),
-        Part("status", prepare=_keep_verdicts, validate=_STATUS),
+        Part("status", prepare=_keep_verdicts, validate=_STATUS, unowned=(("status", "conditions"),)),
     ),
     columns=(
         NAME,

@@ -60,6 +60,8 @@ def token_action(dependencies: Dependencies) -> Action:
         kind, name = reference.get("kind", ""), reference.get("name", "")
         if kind not in _HOLDERS or "/" in reference.get("apiVersion", "").lstrip("/"):
             raise BadRequest(f"cannot bind token to object of type {reference.get('apiVersion', '')}, Kind={kind}")
+        if not name:
+            raise BadRequest("Name parameter required.")
         key = Key("" if kind == "Node" else account.namespace, name)
         holder = (await storage.get(catalog[_HOLDERS[kind]], key)).decode()
         if kind == "Pod" and dig(holder, "spec", "serviceAccountName") != account.name:
