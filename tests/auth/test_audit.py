@@ -53,7 +53,7 @@ async def test_neither_secrets_nor_tokens_reach_the_log(audited, call):
         await audited.kubectl("patch", "secret", "s", "--type=merge", '--patch={"data":"hunter22"}')
     token = (await audited.client.act(SERVICE_ACCOUNTS, Key("default", "default"), "token", {}))["status"]["token"]
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}}
-    await audited.kubectl("create", "--filename=-", stdin=review)
+    await audited.kubectl("create", "--raw=/apis/authentication.k8s.io/v1/tokenreviews", "--filename=-", stdin=review)
     await call(audited, "GET", "/api", token=token)
     assert audited.events("/default/secrets/s")
     assert audited.events("/tokenreviews")

@@ -17,7 +17,7 @@ NODE = "system:node:a", ["system:nodes"]
 
 @pytest.fixture
 async def cluster(start_cluster):
-    return await start_cluster(nodes=0)
+    return await start_cluster(nodes=0, controllers=("csrapproving", "csrsigning", "csrcleaner"))
 
 
 async def status_of(cluster, name):
