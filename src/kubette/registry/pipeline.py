@@ -102,6 +102,9 @@ def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
     out_of_scope = bool(request.namespace) != resource.namespaced
     if endpoint is None or (out_of_scope and (request.name or request.namespace)):
         raise NotFound.route()
+    # Where objects are never stored, no path names one.
+    if request.name and not endpoint.name and endpoint.verbs == ("create",):
+        raise NotFound.route()
     # Only reads span namespaces, and only a subresource is posted to by name.
     spans = out_of_scope and request.verb not in ("list", "watch")
     if request.verb not in endpoint.verbs or spans or (request.verb == "create" and request.name and not endpoint.name):
