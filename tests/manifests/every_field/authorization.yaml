@@ -1,3 +1,4 @@
+# The answer to a SelfSubjectRulesReview depends on who asks, so tests/differential/test_access.py compares those.
 # An access review may not have a name. These show that it is refused, whatever else is set.
 apiVersion: authorization.k8s.io/v1
 kind: SubjectAccessReview
@@ -42,9 +43,3 @@ kind: SelfSubjectAccessReview
 metadata: {name: every-field}
 spec:
   nonResourceAttributes: {verb: get, path: /metrics}
----
-apiVersion: authorization.k8s.io/v1
-kind: SelfSubjectRulesReview
-metadata: {name: every-field}
-spec:
-  namespace: default
