@@ -4,16 +4,28 @@ from collections.abc import Sequence
 
 from kubette.admission.certificates import CertificateApproval, CertificateSigning, CertificateSubjectRestriction
 from kubette.admission.default_ingress_class import DefaultIngressClass
+from kubette.admission.default_toleration_seconds import DefaultTolerationSeconds
+from kubette.admission.limit_ranger import LimitRanger
 from kubette.admission.namespace_lifecycle import NamespaceLifecycle
 from kubette.admission.node_restriction import NodeRestriction
 from kubette.admission.node_taints import TaintNodesByCondition
 from kubette.admission.plugin import Plugin
+from kubette.admission.pod_security.plugin import PodSecurity
+from kubette.admission.priority import Priority
+from kubette.admission.runtime_class import RuntimeClass
+from kubette.admission.service_account import ServiceAccount
 from kubette.registry.resource import Write
 
 PLUGINS: tuple[type[Plugin], ...] = (
     NamespaceLifecycle,
+    LimitRanger,
+    ServiceAccount,
     NodeRestriction,
     TaintNodesByCondition,
+    PodSecurity,
+    Priority,
+    DefaultTolerationSeconds,
+    RuntimeClass,
     CertificateApproval,
     CertificateSigning,
     CertificateSubjectRestriction,

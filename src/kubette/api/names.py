@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Callable
+from random import Random
 from typing import TypeAlias
 
 NameFormat: TypeAlias = Callable[[str], list[str]]
 
+SUFFIX_LENGTH = 5
+# No vowels, so that no word appears by chance.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _WORD = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 _ENDS = "must start and end with an alphanumeric character"
+
+
+def name_suffix(random: Random) -> str:
+    """What makes a generated name unique."""
+    return "".join(random.choices(_SUFFIX_LETTERS, k=SUFFIX_LENGTH))
 
 
 def name_format(pattern: str, most: int, rule: str, *examples: str) -> NameFormat:

@@ -55,7 +55,7 @@ async def delete(storage: Storage, admission: Admission | None, request: Request
     """The request's body holds its DeleteOptions. Raises Stale if another write came in between."""
     current = await storage.get(resource, request.key)
     old, options, strategy = current.decode(), request.body, resource.strategy
-    _check_preconditions(resource, old, options.get("preconditions") or {})
+    check_delete_preconditions(resource, old, options.get("preconditions") or {})
     write = Write("DELETE", request, resource, resource.form, old, old, storage.clock.now(), storage.gates)
     if admission:
         await admission.mutate(write)
@@ -79,7 +79,7 @@ async def remove(storage: Storage, write: Write, current: Document) -> Document:
         return await storage.remove(write.resource, current.key, current.revision)
 
 
-def _check_preconditions(resource: Resource, obj: Object, preconditions: Object) -> None:
+def check_delete_preconditions(resource: Resource, obj: Object, preconditions: Object) -> None:
     meta = obj["metadata"]
     for name, title in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
         if preconditions.get(name, meta[name]) != meta[name]:

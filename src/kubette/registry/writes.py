@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 
 from kubette.api.fields import Field, FieldError
+from kubette.api.names import SUFFIX_LENGTH, name_suffix
 from kubette.api.objects import Object, carry_over, finalizers_of, is_terminating, name_of, put, uid_of
 from kubette.api.replies import Document, Single
 from kubette.api.request import APPLY_PATCH, Request
@@ -18,10 +19,7 @@ from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Stale
 
-# No vowels, so that no word appears by chance.
-_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
-_SUFFIX_LENGTH = 5
-_LONGEST_PREFIX = 63 - _SUFFIX_LENGTH
+_LONGEST_PREFIX = 63 - SUFFIX_LENGTH
 _NAMING_ATTEMPTS = 8
 _SERVER_FIELDS = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 _MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
@@ -80,7 +78,7 @@ class Writes:
         meta["uid"] = str(uuid.UUID(int=random.getrandbits(128), version=4))
         meta["creationTimestamp"] = format_time(write.now)
         if not meta.get("name") and (prefix := meta.get("generateName")):
-            meta["name"] = prefix[:_LONGEST_PREFIX] + "".join(random.choices(_SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
+            meta["name"] = prefix[:_LONGEST_PREFIX] + name_suffix(random)
         if not resource.strategy.status_on_create:
             _restore(write.obj, {}, resource.main_part.resets)
         async with resource.strategy.around(write):

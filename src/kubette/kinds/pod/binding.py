@@ -8,6 +8,7 @@ from kubette.api.objects import Object, annotations_of, is_terminating, key_of, 
 from kubette.api.replies import Document, Single
 from kubette.api.status import ApiError, BadRequest, Conflict, success
 from kubette.registry.catalog import Catalog
+from kubette.registry.deletes import check_delete_preconditions
 from kubette.registry.form import Form
 from kubette.registry.resource import Write
 from kubette.registry.storage import Storage
@@ -28,7 +29,7 @@ async def bind(storage: Storage, catalog: Catalog, write: Write) -> Single:
         raise BadRequest("Name parameter required.")
 
     def assign(pod: Object) -> None:
-        _check_preconditions(binding, pod)
+        check_delete_preconditions(catalog[PODS], pod, binding["metadata"])
         if obstacle := _obstacle(pod):
             raise Conflict.of(PODS._replace(plural="pods/binding"), name_of(pod), f"pod {name_of(pod)} {obstacle}")
         pod["spec"]["nodeName"] = binding["target"]["name"]
@@ -37,14 +38,6 @@ async def bind(storage: Storage, catalog: Catalog, write: Write) -> Single:
 
     await storage.modify(catalog[PODS], key_of(binding), assign, dry_run=write.request.dry_run)
     return Single(Document.of(success(code=201)), 201)
-
-
-def _check_preconditions(binding: Object, pod: Object) -> None:
-    for name, title in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
-        actual = pod["metadata"][name]
-        if (wanted := binding["metadata"].get(name, actual)) != actual:
-            why = f"Precondition failed: {title} in precondition: {wanted}, {title} in object meta: {actual}"
-            raise Conflict.of(PODS, name_of(pod), why)
 
 
 def _obstacle(pod: Object) -> str:

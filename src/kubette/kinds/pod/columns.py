@@ -7,6 +7,7 @@ from kubette.api.objects import Object, dig, is_terminating
 from kubette.base.clock import Instant
 from kubette.registry.columns import AGE, NAME, Column, age, column, field_column
 from kubette.rules.containers import is_sidecar
+from kubette.rules.pods import is_finished
 
 
 class _Summary(NamedTuple):
@@ -63,7 +64,7 @@ def _ready(pod: Object) -> str:
 def _status(pod: Object) -> str:
     if is_terminating(pod) and pod["status"].get("reason") == "NodeLost":
         return "Unknown"
-    if is_terminating(pod) and pod["status"].get("phase") not in ("Succeeded", "Failed"):
+    if is_terminating(pod) and not is_finished(pod):
         return "Terminating"
     return _summary(pod).state
 

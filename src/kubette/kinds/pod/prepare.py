@@ -2,6 +2,7 @@
 
 from kubette.api.conditions import set_condition
 from kubette.api.objects import Object, annotations_of, dig, labels_of, put
+from kubette.kinds.pod.warnings import APPARMOR_ADVICE
 from kubette.registry.resource import Write
 from kubette.rules.apparmor import annotation_key, profile_of_annotation
 from kubette.rules.containers import all_containers
@@ -22,10 +23,9 @@ def prepare_pod(write: Write) -> None:
             _merge_label_keys(term, pod)
         for weighted in affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
             _merge_label_keys(weighted["podAffinityTerm"], pod)
-    if "MatchLabelKeysInPodTopologySpreadSelectorMerge" in write.gates:
-        for constraint in pod["spec"].get("topologySpreadConstraints", ()):
-            _merge_label_keys(constraint, pod)
-    _copy_apparmor_annotations(pod)
+    for constraint in pod["spec"].get("topologySpreadConstraints", ()):
+        _merge_label_keys(constraint, pod)
+    _copy_apparmor_annotations(pod, write.request.warnings)
 
 
 def _merge_label_keys(term: Object, pod: Object) -> None:
@@ -42,12 +42,16 @@ def _merge_label_keys(term: Object, pod: Object) -> None:
     put(selector, "matchExpressions", selector.get("matchExpressions", []) + merged)
 
 
-def _copy_apparmor_annotations(pod: Object) -> None:
+def _copy_apparmor_annotations(pod: Object, warnings: list[str]) -> None:
     """The annotations came before the field, which is all that a node reads."""
     spec, annotations = pod["spec"], annotations_of(pod)
     if not annotations or dig(spec, "os", "name") == "windows":
         return
     for container in all_containers(spec):
-        profile = profile_of_annotation(annotations.get(annotation_key(container["name"]), ""))
+        key = annotation_key(container["name"])
+        if key not in annotations or dig(container, "securityContext", "appArmorProfile"):
+            continue
+        profile = profile_of_annotation(annotations[key])
         if profile and profile != dig(spec, "securityContext", "appArmorProfile"):
-            container.setdefault("securityContext", {}).setdefault("appArmorProfile", profile)
+            container.setdefault("securityContext", {})["appArmorProfile"] = profile
+            warnings.append(f"metadata.annotations[{key}]: {APPARMOR_ADVICE}")

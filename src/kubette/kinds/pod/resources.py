@@ -1,20 +1,30 @@
 """The resources pods, bindings and podtemplates."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from kubette.api.checks import fields
+from kubette.api.fields import Field
 from kubette.api.ids import BINDINGS, POD_TEMPLATES, PODS
-from kubette.api.objects import Object, labels_of
+from kubette.api.names import dns_label
+from kubette.api.objects import Object, dig, labels_of, name_of
 from kubette.api.selectors import Selector
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.pod.binding import BINDING, bind
+from kubette.kinds.pod.changes import changing_parts
 from kubette.kinds.pod.columns import COLUMNS
 from kubette.kinds.pod.defaults import default_pod, default_template
+from kubette.kinds.pod.eviction import EVICTION, evict
 from kubette.kinds.pod.log import log_action
 from kubette.kinds.pod.prepare import prepare_pod
-from kubette.kinds.pod.template import container_columns, valid_template
+from kubette.kinds.pod.status import STATUS
+from kubette.kinds.pod.template import container_columns, template_warnings, valid_template
+from kubette.kinds.pod.validation.spec import valid_new_pod
+from kubette.kinds.pod.validation.updates import valid_update
+from kubette.kinds.pod.warnings import pod_warnings
 from kubette.registry.columns import NAME, column
-from kubette.registry.resource import Action, Part, Resource, Strategy, selectable, spec_of
+from kubette.registry.resource import Action, Resource, Strategy, Write, selectable, spec_of
+from kubette.rules.pods import is_finished, node_name_of
 
 _SELECTABLE = (
     "spec.nodeName",
@@ -29,9 +39,25 @@ _SELECTABLE = (
 
 def _grace_period(pod: Object, asked: int | None) -> int:
     """Only a pod that may be running has anything to wait for."""
-    if not pod["spec"].get("nodeName") or pod["status"].get("phase") in ("Succeeded", "Failed"):
+    if not node_name_of(pod) or is_finished(pod):
         return 0
     return int(pod["spec"]["terminationGracePeriodSeconds"]) if asked is None else asked
+
+
+def _warn(write: Write) -> Iterator[str]:
+    if write.old:
+        return
+    if problems := dns_label(name_of(write.obj)):
+        yield (
+            "metadata.name: this is used in the Pod's hostname, which can result in surprising behavior; "
+            f"a DNS label is recommended: [{' '.join(problems)}]"
+        )
+    yield from pod_warnings(Field.root(write.obj))
+
+
+def _warn_of_template(write: Write) -> Iterable[str]:
+    template, old = write.obj["template"], dig(write.old, "template")
+    return template_warnings(template, old, "template") if template != old else ()
 
 
 _POD_TEMPLATE = Resource(
@@ -41,6 +67,7 @@ _POD_TEMPLATE = Resource(
         default=lambda obj: default_template(obj["template"]),
         generation=lambda obj: obj["template"],
         validate=fields(template=valid_template),
+        warn=_warn_of_template,
         returns_deleted=True,
     ),
     columns=(
@@ -60,7 +87,8 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
             default=default_pod,
             prepare=prepare_pod,
             generation=spec_of,
-            validate=valid_template,
+            validate=lambda pod: valid_update(pod) if pod.updating else valid_new_pod(pod),
+            warn=_warn,
             grace_period=_grace_period,
             returns_deleted=True,
         ),
@@ -69,7 +97,9 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
         subresources=(
             Action("binding", BINDING, binding),
             log_action(dependencies.storage, dependencies.dialer),
-            Part("status"),
+            Action("eviction", EVICTION, partial(evict, dependencies)),
+            *changing_parts(),
+            STATUS,
         ),
         columns=COLUMNS,
         fields={path: selectable(path) for path in _SELECTABLE}

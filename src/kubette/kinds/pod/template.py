@@ -2,25 +2,19 @@
 
 from collections.abc import Iterable
 
-from kubette.api.checks import Rule, annotation_set, each, fields, label_set, named, required
-from kubette.api.names import dns_label
+from kubette.api.fields import Field, Findings
 from kubette.api.objects import Object, dig
 from kubette.kinds.pod.defaults import default_template
+from kubette.kinds.pod.validation.spec import valid_template
+from kubette.kinds.pod.warnings import pod_warnings
 from kubette.registry.columns import Column, column
 
 __all__ = ["container_columns", "default_template", "template_warnings", "valid_template"]
 
-_CONTAINER = fields(name=required(named(dns_label)), image=required())
-
-valid_template: Rule = fields(
-    metadata=fields(labels=label_set, annotations=annotation_set), spec=fields(containers=required(each(_CONTAINER)))
-)
-"""A PodTemplateSpec."""
-
 
 def template_warnings(template: Object, old: Object | None, path: str) -> Iterable[str]:
     """`path` is where the template is in its object, such as `spec.template`."""
-    return ()
+    return pod_warnings(Field(template, old, Findings(), None, path))
 
 
 def container_columns(path: str = "spec.template", *, wide: bool = True) -> tuple[Column, Column]:

@@ -1,0 +1,206 @@
+"""What is allowed in a pod, but is deprecated or probably a mistake."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from kubette.api.fields import Field, quote
+from kubette.api.names import label_value
+from kubette.api.objects import Object, dig
+from kubette.api.quantity import parse_quantity
+from kubette.kinds.pod.validation.annotations import CONTAINER_SECCOMP, POD_SECCOMP
+from kubette.kinds.pod.validation.volumes import files_of
+from kubette.kinds.pod.validation.walk import containers_in, keyed
+from kubette.kinds.shared.ips import ip_warnings
+from kubette.rules.apparmor import annotation_key
+
+APPARMOR_ADVICE = 'deprecated since v1.30; use the "appArmorProfile" field instead'
+
+_NODE_LABELS = {
+    "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
+    "beta.kubernetes.io/os": 'deprecated since v1.14; use "kubernetes.io/os" instead',
+    "failure-domain.beta.kubernetes.io/region": 'deprecated since v1.17; use "topology.kubernetes.io/region" instead',
+    "failure-domain.beta.kubernetes.io/zone": 'deprecated since v1.17; use "topology.kubernetes.io/zone" instead',
+    "beta.kubernetes.io/instance-type": 'deprecated since v1.17; use "node.kubernetes.io/instance-type" instead',
+    "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
+}
+_ANNOTATIONS = {
+    "scheduler.alpha.kubernetes.io/critical-pod": 'non-functional in v1.16+; use the "priorityClassName" field instead',
+    "security.alpha.kubernetes.io/sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
+    "security.alpha.kubernetes.io/unsafe-sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
+}
+_VOLUMES = {
+    "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
+    "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
+    "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
+    "flocker": "deprecated in v1.22, non-functional in v1.25+",
+    "storageos": "deprecated in v1.22, non-functional in v1.25+",
+    "quobyte": "deprecated in v1.22, non-functional in v1.25+",
+    "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
+    "cephfs": "deprecated in v1.28, non-functional in v1.31+",
+    "rbd": "deprecated in v1.28, non-functional in v1.31+",
+}
+_FILE_SOURCES = {
+    "configMap": "ConfigMap",
+    "secret": "Secret",
+    "downwardAPI": "DownwardAPI",
+    "serviceAccountToken": "ServiceAccountToken",
+    "clusterTrustBundle": "ClusterTrustBundle",
+    "podCertificate": "PodCertificate",
+}
+_SECCOMP_ADVICE = 'non-functional in v1.27+; use the "seccompProfile" field instead'
+_MATCHES_NOTHING = "a null labelSelector results in matching no pod"
+# Keeps the cost of comparing ports and paths in step with their number.
+_MOST_COMPARED = 16
+
+
+def pod_warnings(pod: Field) -> Iterator[str]:
+    """`pod` may also be a template."""
+    spec = pod["spec"]
+    yield from _node_labels(spec)
+    yield from _annotations(pod)
+    for volume in spec["volumes"]:
+        yield from _volume(volume)
+    yield from _repeats(spec["hostAliases"], "ip")
+    yield from _repeats(spec["imagePullSecrets"], "name")
+    yield from (f'{each["name"].path}: invalid empty name ""' for each in spec["imagePullSecrets"] if not each)
+    for container in containers_in(spec):
+        yield from _fractional_bytes(container["resources"], "memory", "ephemeral-storage")
+        yield from _hidden_variables(container["env"])
+    yield from _ports(port for container in containers_in(spec) for port in container["ports"])
+    if (grace := spec["terminationGracePeriodSeconds"]) and grace.value < 0:
+        yield f"{grace.path}: must be >= 0; negative values are invalid and will be treated as 1"
+    for affinity in (spec["affinity"]["podAffinity"], spec["affinity"]["podAntiAffinity"]):
+        preferred = (each["podAffinityTerm"] for each in affinity["preferredDuringSchedulingIgnoredDuringExecution"])
+        for term in (*affinity["requiredDuringSchedulingIgnoredDuringExecution"], *preferred):
+            if not term["labelSelector"].is_set:
+                yield f"{term['labelSelector'].path}: {_MATCHES_NOTHING}"
+    for address in (*spec["dnsConfig"]["nameservers"], *(alias["ip"] for alias in spec["hostAliases"])):
+        yield from ip_warnings(address)
+
+
+def _node_labels(spec: Field) -> Iterator[str]:
+    yield from (
+        f"{entry.path}: {_NODE_LABELS[key]}" for key, entry in spec["nodeSelector"].entries() if key in _NODE_LABELS
+    )
+    affinity = spec["affinity"]["nodeAffinity"]
+    preferred = [each["preference"] for each in affinity["preferredDuringSchedulingIgnoredDuringExecution"]]
+    for term in (*affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"], *preferred):
+        for expression in term["matchExpressions"]:
+            yield from _node_label(expression["key"])
+            for value in expression["values"]:
+                yield from (f"{value.path}: {value.value} is invalid, {why}" for why in label_value(value.value))
+    for constraint in spec["topologySpreadConstraints"]:
+        yield from _node_label(constraint["topologyKey"])
+        if not constraint["labelSelector"].is_set:
+            yield f"{constraint['labelSelector'].path}: {_MATCHES_NOTHING}"
+
+
+def _node_label(key: Field) -> Iterator[str]:
+    if key.value in _NODE_LABELS:
+        yield f"{key.path}: {key.value} is {_NODE_LABELS[key.value]}"
+
+
+def _annotations(pod: Field) -> Iterator[str]:
+    annotations, context = pod["metadata"]["annotations"], pod["spec"]["securityContext"].value or {}
+    if not annotations:
+        return
+    advice = dict(_ANNOTATIONS)
+    if "seccompProfile" not in context:
+        advice[POD_SECCOMP] = _SECCOMP_ADVICE
+    for container in containers_in(pod["spec"]):
+        name, own = container["name"].value, container["securityContext"].value or {}
+        if "seccompProfile" not in own:
+            advice[CONTAINER_SECCOMP + name] = _SECCOMP_ADVICE
+        # A pod itself is warned as the annotation is copied to the field.
+        if pod.path and "appArmorProfile" not in own | context:
+            advice[annotation_key(name)] = APPARMOR_ADVICE
+    yield from (f"{keyed(annotations, key).path}: {text}" for key, text in advice.items() if key in annotations.value)
+
+
+def _volume(volume: Field) -> Iterator[str]:
+    yield from (f"{volume[kind].path}: {_VOLUMES[kind]}" for kind in volume.value if kind in _VOLUMES)
+    if "ephemeral" in volume.value:
+        yield from _fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
+    subject = f"volume {quote(volume['name'].value)}"
+    for kind in volume.value.keys() & _FILE_SOURCES.keys():
+        files = [(path, quote(path)) for path in files_of(kind, volume.value[kind])]
+        yield from (f"{subject} ({_title(kind, volume.value[kind])}): {text}" for text in _overlaps(files))
+    sources = dig(volume.value, "projected", "sources", default=())
+    yield from (f"{subject} (Projected) has no sources provided" for source in sources if not source)
+    files = [
+        (path, f"{quote(path)} ({_title(kind, projection)})")
+        for source in sources
+        for kind, projection in source.items()
+        for path in files_of(kind, projection)
+    ]
+    yield from (f"{subject} (Projected): {text}" for text in _overlaps(files))
+
+
+def _title(kind: str, source: Object) -> str:
+    name = source.get("name") or source.get("secretName") or source.get("signerName")
+    return f"{_FILE_SOURCES[kind]} {quote(name)}" if name else _FILE_SOURCES[kind]
+
+
+def _overlaps(files: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Files, each a path and how to show it, of which one is at or below another."""
+    written: dict[str, str] = {}
+    directories: dict[str, str] = {}
+    for path, shown in files:
+        whole = path.rstrip("/")
+        steps = list(accumulate(whole.split("/", _MOST_COMPARED), lambda above, name: f"{above}/{name}"))
+        for other in filter(None, (*map(written.get, steps), directories.get(whole))):
+            yield f"overlapping paths: {shown} with {other}"
+        written.setdefault(whole, shown)
+        for step in steps[:-1]:
+            directories.setdefault(step, shown)
+
+
+def _repeats(items: Field, name: str) -> Iterator[str]:
+    seen = set()
+    for item in items:
+        if (value := item[name].value or "") in seen:
+            yield f"{item[name].path}: duplicate {name} {quote(value)}"
+        seen.add(value)
+
+
+def _fractional_bytes(resources: Field, *names: str) -> Iterator[str]:
+    for side in ("limits", "requests"):
+        for name, amount in resources[side].entries():
+            if name in names and parse_quantity(amount.value).millis % 1000:
+                yield f"{amount.path}: fractional byte value {quote(amount.value)} is invalid, must be an integer"
+
+
+def _hidden_variables(variables: Field) -> Iterator[str]:
+    seen = set()
+    for variable in variables:
+        name, value = variable.value["name"], variable.value.get("value", "")
+        if name in seen and (f"$({name})" not in value or value == f"$({name})"):
+            yield f"{variable.path}: hides previous definition of {quote(name)}, which may be dropped when using apply"
+        seen.add(name)
+
+
+def _ports(ports: Iterable[Field]) -> Iterator[str]:
+    by_number: dict[tuple[int, str], list[Field]] = {}
+    by_name: dict[str, Field] = {}
+    for port in ports:
+        if port["hostIP"] and not port["hostPort"]:
+            yield f"{port.path}: hostIP set without hostPort: {quote(port.value)}"
+        earlier = by_number.setdefault((port.value["containerPort"], port.value["protocol"]), [])
+        for other in earlier[:_MOST_COMPARED]:
+            if clash := _clash(port.value, other.value):
+                yield f"{port.path}: {clash} port definition with {other.path}"
+        earlier.append(port)
+        if (name := port.value.get("name")) and (first := by_name.setdefault(name, port)) is not port:
+            yield (
+                f"{port.path}: duplicate port name {quote(name)} with {first.path}, "
+                f"services and probes that select ports by name will use {first.path}"
+            )
+
+
+def _clash(port: Object, other: Object) -> str:
+    same_number = port.get("hostPort") == other.get("hostPort")
+    if same_number and port.get("hostIP") == other.get("hostIP"):
+        return "duplicate"
+    if "hostPort" not in port or "hostPort" not in other:
+        return "overlapping"
+    return "dangerously ambiguous" if same_number and ("hostIP" in port) != ("hostIP" in other) else ""
