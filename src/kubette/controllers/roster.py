@@ -21,6 +21,7 @@ from kubette.controllers.token_secrets import TokenSecrets
 from kubette.controllers.workloads.daemon_set.controller import DaemonSets
 from kubette.controllers.workloads.deployment.controller import Deployments
 from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
+from kubette.controllers.workloads.stateful_set.controller import StatefulSets
 
 CONTROLLERS: tuple[type[Reconciler], ...] = (
     DaemonSets,
@@ -38,6 +39,7 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     ReplicaSets,
     ReplicationControllers,
     RootCaPublisher,
+    StatefulSets,
     TaintEviction,
     EndpointsController,
     EndpointSliceController,
