@@ -73,6 +73,8 @@ class Mount(NamedTuple):
     host_path: str
     container_path: str
     read_only: bool = False
+    pinned: bool = False
+    """`host_path` has no link on the way, and lies where a container could put one. None may be followed."""
 
 
 class Security(NamedTuple):

@@ -149,6 +149,25 @@ async def test_mounts(node, tmp_path):
     assert (tmp_path / "out/copy").read_text() == "given\n"
 
 
+async def test_a_pinned_mount_stays_what_it_was_and_survives_its_container(node, tmp_path):
+    for name in ("volume", "other"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_text(f"{name}\n")
+    volume, pod = tmp_path.resolve() / "volume", await node.pod()
+    mounts = [Mount(str(volume), "/all", pinned=True), Mount(str(volume / "file"), "/one", True, pinned=True)]
+    config = ContainerConfig("c", BUSYBOX, command=["cat", "/all/file", "/one"], mounts=mounts)
+    started, _ = [await node.runtime.create_container(pod.id, config) for _ in range(2)]
+    volume.rename(tmp_path / "moved")
+    volume.symlink_to(tmp_path / "other")
+
+    await node.runtime.start_container(started)
+    assert await node.log(started, follow=True) == "volume\nvolume\n"
+    with pytest.raises(RuntimeFailure, match="volume has become a link"):
+        await node.runtime.create_container(pod.id, config)
+    await node.runtime.remove_sandbox(pod.id)
+    assert (tmp_path / "moved/file").read_text() == "volume\n"
+
+
 async def test_privileges(each_node):
     pod = await each_node.pod()
 

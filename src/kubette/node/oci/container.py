@@ -20,7 +20,7 @@ from kubette.node.oci.sandbox import Sandbox
 from kubette.node.oci.spec import container_spec, refuse_nul
 from kubette.node.oci.support import own_capabilities
 from kubette.node.oci.users import read_in_root, resolve_user
-from kubette.node.runtime import ContainerConfig, ContainerStatus, ExecResult, RuntimeFailure
+from kubette.node.runtime import ContainerConfig, ContainerStatus, ExecResult, Mount, RuntimeFailure
 
 _KILL_LIMIT = 30
 _KILLED = 137
@@ -67,8 +67,9 @@ class Container:
             accounts = read_in_root(root, "/etc/passwd"), read_in_root(root, "/etc/group")
         finally:
             os.close(root)
+        mounts = [await self._pinned(mount, number) for number, mount in enumerate(config.mounts)]
         spec = container_spec(
-            config,
+            config._replace(mounts=mounts),
             image.config,
             sandbox,
             resolve_user(image.config.get("User", ""), config.security, *accounts),
@@ -78,6 +79,13 @@ class Container:
         )
         (self.bundle / "config.json").write_text(json.dumps(spec))
         self._update()
+
+    async def _pinned(self, mount: Mount, number: int) -> Mount:
+        if not mount.pinned:
+            return mount
+        target = self.bundle / f"pin-{number}"
+        await self._node.helper.call("pin", source=Path(mount.host_path).absolute(), target=target)
+        return mount._replace(host_path=str(target))
 
     async def _mount_root(self, image: Image) -> int:
         target, upper, work = directories = [self.bundle / name for name in ("rootfs", "upper", "work")]
@@ -184,7 +192,8 @@ async def release(node: Node, bundle: Path) -> None:
     """Leave no process, cgroup or mount of a container."""
     await node.engine.delete(bundle)
     await node.engine.wait(bundle)
-    await node.helper.call("unmount", targets=[bundle / "rootfs"])
+    # No pin may stay: removing the bundle would then remove the files of a volume.
+    await node.helper.call("unmount", targets=[bundle / "rootfs", *bundle.glob("pin-*")])
 
 
 async def erase_container(node: Node, bundle: Path) -> None:

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
@@ -92,6 +93,22 @@ def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None
             linux.mount("overlay", target, "overlay", options=options)  # Before Linux 5.10.
 
 
+def pin(source: str, target: str) -> None:
+    """Mount what `source` is now on a new `target`, following no link on the way to it."""
+    with ExitStack() as stack:
+        descriptor = None
+        for name in Path(source).parts:
+            descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=descriptor)
+            stack.callback(os.close, descriptor)
+            if stat.S_ISLNK(mode := os.fstat(descriptor).st_mode):
+                raise OSError(errno.ELOOP, f"cannot mount {source}: {name} has become a link")
+        if stat.S_ISDIR(mode):
+            Path(target).mkdir()
+        else:
+            Path(target).touch()
+        linux.mount(f"/proc/self/fd/{descriptor}", target, flags=linux.MS_BIND | linux.MS_REC)
+
+
 def unmount(targets: list[str]) -> None:
     for target in targets:
         try:
@@ -116,6 +133,7 @@ OPERATIONS: dict[str, Callable[..., int | None]] = {
         open_path,
         mount_shared_memory,
         mount_overlay,
+        pin,
         unmount,
         kill_group,
     )
