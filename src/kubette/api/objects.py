@@ -52,6 +52,11 @@ def clone(value: _T) -> _T:
     return copy
 
 
+def identical(first: object, second: object) -> bool:
+    """Equality of JSON data, to which `true` is not `1`."""
+    return first == second and msgspec.json.encode(first, order="sorted") == msgspec.json.encode(second, order="sorted")
+
+
 def name_of(obj: Object) -> str:
     name: str = obj["metadata"].get("name", "")
     return name

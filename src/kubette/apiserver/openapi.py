@@ -110,7 +110,9 @@ class _OpenApi:
 def _describe(resource: Resource) -> openapi.Served:
     subresources = tuple(_describe_subresource(resource, each) for each in resource.subresources if each.name)
     custom = (resource.custom_schema.published or _OPEN_OBJECT) if resource.custom_schema else None
-    return openapi.Served(*resource.id, resource.kind, resource.namespaced, resource.verbs, subresources, custom)
+    return openapi.Served(
+        *resource.id, resource.kind, resource.namespaced, resource.verbs, subresources, custom, resource.list_kind
+    )
 
 
 def _describe_subresource(resource: Resource, subresource: Subresource) -> openapi.ServedSubresource:

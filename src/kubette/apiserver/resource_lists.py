@@ -32,7 +32,8 @@ def _entry(resource: Resource, stored: Resource) -> Object:
     put(entry, "shortNames", resource.short_names)
     put(entry, "categories", resource.categories)
     if "watch" in resource.verbs:
-        digest = hashlib.sha256(f"{stored.id.group}/{stored.id.version}/{stored.kind}".encode()).digest()
+        version = stored.storage_version or stored.id.version
+        digest = hashlib.sha256(f"{stored.id.group}/{version}/{stored.kind}".encode()).digest()
         entry["storageVersionHash"] = base64.b64encode(digest[:8]).decode()
     return entry
 

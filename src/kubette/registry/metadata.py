@@ -17,7 +17,7 @@ from kubette.schema.ownership import validate_managed_fields
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
-_UNQUALIFIED_FINALIZERS = ("kubernetes", ORPHAN, FOREGROUND)
+UNQUALIFIED_FINALIZERS = ("kubernetes", ORPHAN, FOREGROUND)
 
 
 def _owner_references(references: Field) -> None:
@@ -85,7 +85,7 @@ def validate_metadata(meta: Field, resource: Resource) -> None:
         _NAMESPACE(meta)
     common_metadata(meta)
     _changes(meta)
-    if not resource.custom_schema:
+    if not resource.strategy.any_finalizer:
         for finalizer in meta["finalizers"]:
-            if "/" not in finalizer.value and finalizer.value not in _UNQUALIFIED_FINALIZERS:
+            if "/" not in finalizer.value and finalizer.value not in UNQUALIFIED_FINALIZERS:
                 finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified")

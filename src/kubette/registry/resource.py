@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from kubette.api.checks import Rule
+from kubette.api.fields import Field
 from kubette.api.ids import ResourceId
 from kubette.api.names import NameFormat, dns_subdomain
 from kubette.api.objects import Object, dig
-from kubette.api.replies import Reply
+from kubette.api.replies import Document, Reply
 from kubette.api.request import Request
 from kubette.base.clock import Instant
 from kubette.registry.columns import CREATED_AT, NAME, Column
@@ -64,9 +65,13 @@ class Strategy(NamedTuple):
     """The part whose changes raise `metadata.generation`, if the kind has one. Most use `spec_of`."""
     validate: Rule = _nothing
     """Checks all but the metadata, on create and update."""
+    examine: Callable[[Write, Field], Awaitable[None]] | None = None
+    """Validation that may take long, and so has to let other requests go on."""
     warn: Callable[[Write], Iterable[str]] = _no_warnings
 
     name_format: NameFormat = dns_subdomain
+    any_finalizer: bool = False
+    """Whether a finalizer's name may lack a domain."""
     status_on_create: bool = False
     """Whether a create may set the status, although the kind has a status subresource."""
     guards_status: bool = True
@@ -99,6 +104,7 @@ class Part(NamedTuple):
     warn: Callable[[Write], Iterable[str]] = _no_warnings
     verbs: tuple[str, ...] = ("get", "patch", "update")
     unowned: tuple[FieldPath, ...] = ()
+    examine: Callable[[Write, Field], Awaitable[None]] | None = None
 
 
 class Scale(NamedTuple):
@@ -161,6 +167,14 @@ class Resource:
     fields: Mapping[str, Callable[[Object], str]] = field(default_factory=dict)
     """What field selectors may name, besides the name and namespace. These read the stored form."""
     conversion: Conversion | None = None
+    needs_no_conversion: Callable[[Document], bool] = lambda _: False
+    """Whether a stored object can be served as it is, although the resource has a conversion."""
+    is_outdated: Callable[[Document], bool] = lambda _: False
+    """Whether a stored object is in an earlier form, so that even an update that changes nothing rewrites it."""
+    storage_version: str = ""
+    """The version that discovery says it is stored in, where that is not its own."""
+    list_kind: str = ""
+    """Only where it is not the kind followed by `List`."""
     singular: str = ""
     """Only where it is not the kind in lower case."""
     custom_schema: Schema | None = None
@@ -181,7 +195,16 @@ class Resource:
         """What a write to the resource itself may change."""
         resets = (("status",),) if self.subresource("status") and self.strategy.guards_status else ()
         strategy = self.strategy
-        return Part("", resets, strategy.prepare, strategy.validate, strategy.warn, self.verbs, strategy.unowned)
+        return Part(
+            "",
+            resets,
+            strategy.prepare,
+            strategy.validate,
+            strategy.warn,
+            self.verbs,
+            strategy.unowned,
+            strategy.examine,
+        )
 
     def subresource(self, name: str) -> Subresource | None:
         return next((each for each in self.subresources if each.name == name), None)

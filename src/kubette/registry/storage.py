@@ -31,10 +31,18 @@ class Storage:
 
     async def present(self, resource: Resource, records: Sequence[Document]) -> Sequence[Document]:
         """Stored objects in the resource's version."""
-        if not resource.conversion or not records:
+        if not resource.conversion:
             return records
-        objects = await resource.conversion.from_stored([record.decode() for record in records])
-        return [Document.of(_type_first(obj), record.revision) for obj, record in zip(objects, records, strict=True)]
+        presented = list(records)
+        if pending := [index for index, record in enumerate(records) if not resource.needs_no_conversion(record)]:
+            objects = await resource.conversion.from_stored([records[index].decode() for index in pending])
+            for index, obj in zip(pending, objects, strict=True):
+                presented[index] = Document.of(_type_first(obj), records[index].revision)
+        return presented
+
+    async def is_outdated(self, resource: Resource, key: Key) -> bool:
+        record = await self.store.get(resource.stored_as, key) if resource.conversion else None
+        return record is not None and resource.is_outdated(record)
 
     async def save(self, resource: Resource, obj: Object, expected: int) -> Document:
         """Raises Stale if the object is no longer at the `expected` revision."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubette.api.fields import Field, FieldError
 from kubette.api.names import SUFFIX_LENGTH, name_suffix
-from kubette.api.objects import Object, carry_over, finalizers_of, is_terminating, name_of, put, uid_of
+from kubette.api.objects import Object, carry_over, finalizers_of, identical, is_terminating, name_of, put, uid_of
 from kubette.api.replies import Document, Single
 from kubette.api.request import APPLY_PATCH, Request
 from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound
@@ -82,7 +82,7 @@ class Writes:
         if not resource.strategy.status_on_create:
             _restore(write.obj, {}, resource.main_part.resets)
         async with resource.strategy.around(write):
-            _prepare_and_validate(write, resource.main_part)
+            await _prepare_and_validate(write, resource.main_part)
             await self.admission.validate(write)
             if not write.request.dry_run:
                 return Single(await self.storage.save(resource, write.obj, 0), 201)
@@ -105,10 +105,10 @@ class Writes:
         # From a copy, since `prepare` may go on to change what is restored.
         _restore(write.obj, current.decode(), part.resets)
         async with resource.strategy.around(write):
-            _prepare_and_validate(write, part)
+            await _prepare_and_validate(write, part)
             if admission:
                 await admission.validate(write)
-            if _same(write.obj, old):
+            if _same(write.obj, old) and not await self.storage.is_outdated(resource, current.key):
                 return current
             if write.request.dry_run:
                 return Document.of(write.obj)
@@ -149,18 +149,20 @@ def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:
         carry_over(target, source, name)
 
 
-def _prepare_and_validate(write: Write, part: Part) -> None:
+async def _prepare_and_validate(write: Write, part: Part) -> None:
     resource, old = write.resource, write.old
     if not resource.custom_schema:
         drop_gated_fields(write.form.schema, write.obj, old, write.gates)
     part.prepare(write)
     # Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added.
     obj = write.obj = write.form.normalize(write.obj)
-    if (versioned := resource.strategy.generation) and (old is None or versioned(obj) != versioned(old)):
+    if (versioned := resource.strategy.generation) and (old is None or not identical(versioned(obj), versioned(old))):
         obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1 if old else 1
     root = Field.root(obj, old, write.gates)
     validate_metadata(root["metadata"], resource)
     part.validate(root)
+    if part.examine:
+        await part.examine(write, root)
     if root.findings.errors:
         raise Invalid.of(resource.id.group, resource.kind, name_of(obj), root.findings.errors)
     write.request.warnings += part.warn(write)
@@ -172,7 +174,7 @@ def _same(obj: Object, old: Object) -> bool:
     def timeless(meta: Object) -> Object:
         return meta | {"managedFields": [entry | {"time": None} for entry in meta.get("managedFields", ())]}
 
-    return obj | {"metadata": None} == old | {"metadata": None} and (
+    return identical(obj | {"metadata": None}, old | {"metadata": None}) and (
         timeless(obj["metadata"]) == timeless(old["metadata"])
     )
 

@@ -31,7 +31,7 @@ def decode(schema: Schema, value: Any, unknown: list[str] | None = None) -> Obje
     A value that does not fit raises DecodeError.
 
     Nodes without a `go_type`, as custom resources have, are only pruned: of unknown fields, and of nulls that are not
-    `nullable`. A value of the wrong type is kept there, for validation to report.
+    `nullable` and have no default. A value of the wrong type is kept there, for validation to report.
     """
     decoded: Object = _decoder_of(schema)(value, (None, unknown, ""))
     return decoded
@@ -200,7 +200,7 @@ def _pruner(schema: Schema) -> _Decoder:
         for key, member in value.items():
             node = schema.properties.get(key, schema.values)
             if node is not None:
-                if member is not None or node.nullable:
+                if member is not None or node.nullable or node.default is not None:
                     pruned[key] = _decoder_of(node)(member, (place, key, ""))
             elif schema.preserves_unknown:
                 pruned[key] = _copy(member)
