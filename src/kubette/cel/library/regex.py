@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from kubette.api.patterns import compile_pattern
 from kubette.cel.budget import Meter
 from kubette.cel.overloads import Overload, first_size, function, method, scan
 from kubette.cel.types import BOOL, INT, STRING, list_of
@@ -13,21 +14,6 @@ from kubette.cel.types import BOOL, INT, STRING, list_of
 _INSTRUCTIONS_COMPILED_PER_UNIT = 2
 _INSTRUCTIONS_RUN_PER_UNIT = 500
 _MATCH_COST = 3
-
-
-@functools.lru_cache(maxsize=64)
-def _compile(pattern: str) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        reason = error.args[0]
-        text = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
-        raise ValueError(f"error parsing regexp: {text}") from None
 
 
 def _cost(text: int, pattern: int, *_: int) -> int:
@@ -64,7 +50,7 @@ def _search(name: str, compiled: Any, meter: Meter, text: str, pattern: str, *li
     meter.charge(max(_cost(len(text), len(pattern)), scan(len(text))))
     if compiled is None:
         meter.charge(len(pattern))
-        compiled = _compile(pattern)
+        compiled = compile_pattern(pattern)
         meter.charge(compiled.programsize // _INSTRUCTIONS_COMPILED_PER_UNIT)
     meter.charge(len(text) * compiled.programsize // _INSTRUCTIONS_RUN_PER_UNIT)
     return _SEARCHES[name](meter, compiled, text, *limit)
@@ -72,7 +58,7 @@ def _search(name: str, compiled: Any, meter: Meter, text: str, pattern: str, *li
 
 def precompiled(overload: Overload, pattern: str) -> Overload:
     """The overload for a call whose pattern is a literal. Raises ValueError."""
-    return replace(overload, run=functools.partial(_search, overload.name, _compile(pattern)))
+    return replace(overload, run=functools.partial(_search, overload.name, compile_pattern(pattern)))
 
 
 def overloads() -> Iterator[Overload]:
