@@ -19,6 +19,8 @@ from kubette.base.features import withheld_resources
 from kubette.base.metrics import Metrics
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
+from kubette.client.services import ServiceDialer
+from kubette.client.webhooks import Webhooks
 from kubette.cluster.dialer import LocalDialer
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
@@ -50,6 +52,7 @@ class ControlPlane:
         self.running: set[str] = set()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
+        self.webhooks = Webhooks(ServiceDialer(self._own.client, self.dialer), clock)
         self.authenticator = Authenticator(keys.tokens, store, clock)
         self.authorizer = Authorizer(self._own.informers, store)
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
@@ -65,6 +68,7 @@ class ControlPlane:
             settings.service_cidrs,
             self.dialer,
             self.running,
+            self.webhooks,
         )
         withheld = withheld_resources(settings.gates)
         self.catalog.add(each for each in builtin_resources(self._dependencies) if str(each.id) not in withheld)
@@ -101,6 +105,7 @@ class ControlPlane:
 
     async def start(self, host: str, port: int) -> None:
         """Returns once requests can be served. The `kubernetes` Service leads to `host` and `port`."""
+        self._own.tasks.spawn(self.webhooks.close_at_end(), "webhook connections")
         await seed_rbac(self.storage, self.catalog)
         for name in _SYSTEM_NAMESPACES:
             with suppress(AlreadyExists):

@@ -13,6 +13,7 @@ from kubette.kinds import (
 from kubette.kinds.apps.resources import APPS_RESOURCES
 from kubette.kinds.core import config_map, endpoints, namespace, node, secret, service_account
 from kubette.kinds.core.component_status import component_statuses
+from kubette.kinds.custom.definitions import resource as definitions
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.events import resources as events
 from kubette.kinds.networking import addresses, ingress, network_policy
@@ -31,6 +32,7 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         component_statuses(dependencies.running),
         config_map.RESOURCE,
         coordination.LEASE,
+        definitions.RESOURCE,
         discovery.ENDPOINT_SLICE,
         endpoints.RESOURCE,
         events.CORE,

@@ -8,6 +8,7 @@ from kubette.api.dialer import Dialer
 from kubette.api.objects import Object
 from kubette.api.request import User
 from kubette.base.signing import TokenKey
+from kubette.client.webhooks import Webhooks
 from kubette.control.reconciler import Context
 from kubette.registry.catalog import Catalog
 from kubette.registry.storage import Storage
@@ -38,3 +39,4 @@ class Dependencies(NamedTuple):
     dialer: Dialer
     running: Container[str]
     """The components that run in this server, such as `scheduler`."""
+    webhooks: Webhooks

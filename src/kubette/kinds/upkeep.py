@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from kubette.api.status import ApiError
+from kubette.kinds.custom.upkeep import start_custom_resources
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.events.expiry import EventExpiry
 from kubette.kinds.scheduling import create_system_classes
@@ -12,6 +13,7 @@ from kubette.kinds.service.repair import Repair
 
 async def start_upkeep(dependencies: Dependencies, host: str, port: int, *, alone: bool = True) -> None:
     """The API is reached at `host` and `port`. It is `alone` if no other server shares its store."""
+    await start_custom_resources(dependencies)
     await create_system_classes(dependencies.context.client)
     await EventExpiry(dependencies.storage.store, dependencies.context).start()
     await Repair(dependencies).start(alone=alone)
