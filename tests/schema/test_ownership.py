@@ -233,6 +233,7 @@ def test_scaling_moves_only_the_replicas_field():
         ("first", "v1", {"f:spec": {"f:image": {}}}),
         ("scaler", "v1", {"f:spec": {"f:size": {}}}),
     ]
+    assert "time" not in entries[1]
 
 
 letters = st.sampled_from("abcd")

@@ -22,17 +22,16 @@ def parent_owners(parent: Object, replicas_path: Path, scale_entries: list[Objec
     """The parent's managedFields after a write that left its Scale with these entries."""
     replicas = of_path(replicas_path)
     entries: Entries = stored_entries(parent)
-    versions = {owner._replace(api_version=""): entry["apiVersion"] for owner, entry in entries.items()}
-    scalers = by_owner(
-        [
-            entry | {"apiVersion": versions.get(owner_of(entry)._replace(api_version=""), parent["apiVersion"])}
-            for entry in scale_entries
-            if intersection(entry["fieldsV1"], of_path(_SCALE_REPLICAS))
-        ]
-    )
+    on_scale = by_owner(scale_entries)
     for owner, entry in entries.items():
-        entries[owner] = entry | {"fieldsV1": difference(entry["fieldsV1"], replicas)}
-    for owner, entry in scalers.items():
-        rest = entries[owner]["fieldsV1"] if owner in entries else {}
-        entries[owner] = entry | {"fieldsV1": union(rest, replicas)}
+        if on_scale.pop(owner_of(entry | {"apiVersion": _SCALE_VERSION}), None) is None:
+            entries[owner] = entry | {"fieldsV1": difference(entry["fieldsV1"], replicas)}
+        elif not intersection(entry["fieldsV1"], replicas):
+            entries[owner] = entry | {"fieldsV1": union(entry["fieldsV1"], replicas)}
+    for entry in on_scale.values():
+        if intersection(entry["fieldsV1"], of_path(_SCALE_REPLICAS)):
+            # Upstream records no time for a scaler.
+            scaler = {name: value for name, value in entry.items() if name != "time"}
+            scaler |= {"apiVersion": parent["apiVersion"], "fieldsV1": replicas}
+            entries[owner_of(scaler)] = scaler
     return listed(entries)
