@@ -20,7 +20,7 @@ from kubette.api.ids import ENDPOINT_SLICES
 from kubette.api.names import dns_label, dns_subdomain, label_value, qualified_name
 from kubette.api.objects import Object, labels_of
 from kubette.kinds.shared.endpoint_ports import first_few, protocol
-from kubette.kinds.shared.ips import family_of, ip_warnings, parse_ip, reachable_ip
+from kubette.kinds.shared.ips import canonical_ip, family_of, ip_warnings, parse_ip, reachable_ip
 from kubette.registry.columns import AGE, NAME, column, field_column
 from kubette.registry.resource import Resource, Strategy, Write
 
@@ -35,7 +35,9 @@ def _default(endpoint_slice: Object) -> None:
 
 def _prepare(write: Write) -> None:
     for endpoint in write.obj.get("endpoints") or ():
-        endpoint.pop("deprecatedTopology", None)
+        # Upstream counts the field as a change before it drops it.
+        if endpoint.pop("deprecatedTopology", None) and write.old:
+            write.obj["metadata"]["generation"] = write.old["metadata"]["generation"] + 1
 
 
 def _content(endpoint_slice: Object) -> object:
@@ -46,6 +48,8 @@ def _ip_of_family(family: str) -> Rule:
     def check(address: Field) -> None:
         if (parsed := parse_ip(address.value)) and family_of(parsed) != family:
             address.invalid(f"must be an {family} address")
+        elif parsed and family == "IPv6":
+            named(canonical_ip)(address)
         reachable_ip(address)
 
     return check

@@ -19,13 +19,9 @@ _TLS_KEYS = ("tls.crt", "tls.key")
 
 def _default(secret: Object) -> None:
     secret.setdefault("type", "Opaque")
-
-
-def _prepare(write: Write) -> None:
-    """Not a default: whoever applies `stringData` comes to own that, and not `data`."""
-    texts = write.obj.pop("stringData", {})
+    texts = secret.pop("stringData", {})
     encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
-    put(write.obj, "data", write.obj.get("data", {}) | encoded)
+    put(secret, "data", secret.get("data", {}) | encoded)
 
 
 def _content(entry: str | None) -> bytes:
@@ -99,7 +95,7 @@ _VALID = fields(_fits_its_type, frozen_when_immutable("data"), type=immutable, d
 RESOURCE = Resource(
     SECRETS,
     "Secret",
-    Strategy(default=_default, prepare=_prepare, validate=_VALID, warn=_warn),
+    Strategy(default=_default, validate=_VALID, warn=_warn),
     columns=(NAME, field_column("Type", "type"), column("Data", lambda obj: len(obj.get("data", ()))), AGE),
     fields={"type": selectable("type")},
 )

@@ -79,7 +79,7 @@ class _Allocation:
         if shape.needs_cluster_ip(spec.value) and "None" not in (spec["clusterIP"].value, spec["clusterIP"].old):
             await self._cluster_ips()
         if shape.may_have_node_ports(spec.value):
-            await self._node_ports()
+            await (self._changed_node_ports() if spec.updating else self._first_node_ports())
         if shape.needs_health_check(spec.value) and not (spec.old and shape.needs_health_check(spec.old)):
             await self._health_check_port()
 
@@ -122,31 +122,39 @@ class _Allocation:
             return str(networks[0].network_address)
         return str(await self._take_any(self._pools.free_ips(networks), "serviceIP"))
 
-    async def _node_ports(self) -> None:
-        spec = self._spec
-        held = shape.node_ports_of(spec.old or {})
-        # On create, the protocols of one port share a node port.
-        shared: dict[int, int] = {}
-        if not spec.updating:
-            shared = {
-                each["port"]: each["nodePort"] for each in spec.value.get("ports", [])[::-1] if "nodePort" in each
-            }
+    async def _first_node_ports(self) -> None:
+        """The protocols of one port share a node port."""
+        ports = list(self._spec["ports"])
+        shared = {port["port"].value: port["nodePort"].value for port in reversed(ports) if port["nodePort"]}
         claimed: set[tuple[int, int]] = set()
-        for port in spec["ports"]:
-            number, given = port["port"].value, port["nodePort"].value
-            if not given and not shape.gets_node_ports(spec.value):
-                continue
-            if not (wanted := given or shared.get(number)):
-                wanted = await self._any_port()
-            elif wanted not in held and (number, wanted) not in claimed and (why := await self._chosen_port(wanted)):
-                port["nodePort"].holding(wanted).invalid(why)
-                self._stop_on_errors()
-            port.value["nodePort"] = wanted
-            if spec.updating:
-                held.add(wanted)
-            else:
+        for port in ports:
+            if port["nodePort"] or shape.gets_node_ports(self._spec.value):
+                number = port["port"].value
+                wanted = port["nodePort"].value or shared.get(number)
+                if not wanted or (number, wanted) not in claimed:
+                    wanted = await self._node_port(port["nodePort"].holding(wanted))
+                port.value["nodePort"] = wanted
                 shared.setdefault(number, wanted)
                 claimed.add((number, wanted))
+
+    async def _changed_node_ports(self) -> None:
+        held, seen = shape.node_ports_of(self._spec.old), set()
+        for port in self._spec["ports"]:
+            if port["nodePort"] or shape.gets_node_ports(self._spec.value):
+                if (number := port["nodePort"].value) not in held:
+                    held.add(number := await self._node_port(port["nodePort"]))
+                port.value["nodePort"] = number
+                if (use := f"{port['protocol'].value} {number}") in seen:
+                    raise ApiError(f"duplicate nodePort: {{{use}}}")
+                seen.add(use)
+
+    async def _node_port(self, wanted: Field) -> int:
+        if not wanted:
+            return await self._any_port()
+        if problem := await self._chosen_port(wanted.value):
+            wanted.invalid(problem)
+            self._stop_on_errors()
+        return int(wanted.value)
 
     async def _health_check_port(self) -> None:
         if not (wanted := self._spec["healthCheckNodePort"].value):

@@ -34,7 +34,7 @@ def _cluster_ips(ips: Field, families: Sequence[str]) -> None:
     for position, ip in enumerate(ips):
         if position == 0 and ip.value == "None":
             ips.invalid("'None' must be the first and only value")
-        else:
+        elif ip.value not in (ips.old or ()):
             legacy_ip(ip)
     if len(ips.value) > len(_FAMILIES):
         ips.invalid("may only hold up to 2 values")
