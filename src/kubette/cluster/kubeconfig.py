@@ -48,6 +48,8 @@ def read_kubeconfig(path: Path) -> Object:
 def _is_kubeconfig(document: object) -> bool:
     if not isinstance(document, dict) or document.get("kind", "Config") != "Config":
         return False
+    if document and not document.keys() & {"kind", "current-context", *_LISTS}:
+        return False
     lists = [document.get(name) or [] for name in _LISTS]
     return all(isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries) for entries in lists)
 

@@ -1,0 +1,44 @@
+# `make up` runs a cluster and `make test` runs the tests. Each installs what it needs first.
+# Give flags with ARGS, as in `make up ARGS="--nodes 3"`. System packages need root, or SUDO=sudo.
+
+VENV ?= .venv
+PYTHON ?= 3.11
+TESTS ?=
+export SUDO
+export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
+
+.PHONY: up test test-clients lint tools lock startup
+
+up: $(VENV)/installed
+	@tools/install runtime
+	@exec $(VENV)/bin/kubette up --data-dir .kubette $(ARGS)
+
+test: tools
+	$(VENV)/bin/pytest --numprocesses=auto --dist=loadfile $(TESTS) $(ARGS)
+
+# What real clients do against the server, which is what a new Python's TLS and asyncio can break.
+test-clients:
+	$(MAKE) test TESTS="tests/clients tests/cli"
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+tools: $(VENV)/installed
+	@tools/install runtime tests
+
+startup: tools
+	$(VENV)/bin/python -m benchmarks.startup
+
+lock:
+	uv pip compile --quiet pyproject.toml --all-extras --group test --group lint --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file requirements.lock
+
+$(VENV)/installed: requirements.lock pyproject.toml
+	@tools/install uv
+	env uv venv --quiet --allow-existing --python $(PYTHON) $(VENV)
+	env uv pip sync --quiet --python $(VENV) requirements.lock
+	env uv pip install --quiet --python $(VENV) --no-deps --editable .
+	@touch $@

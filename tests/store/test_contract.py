@@ -1,0 +1,113 @@
+"""One contract, run on every store."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubette.api.objects import Key
+from kubette.store import table
+from kubette.store.contract import Compacted, Stale
+from kubette.store.memory import MemoryStore
+from kubette.store.sqlite import SqliteStore
+
+STORES = {"memory": lambda _: MemoryStore(), "sqlite": lambda directory: SqliteStore(directory / "state.db")}
+KEY = Key("default", "a")
+
+
+def thing(value=0):
+    return {"metadata": {"labels": {"value": str(value)}}, "value": value}
+
+
+@pytest.fixture(params=STORES)
+async def store(request, tmp_path):
+    opened = STORES[request.param](tmp_path)
+    yield opened
+    await opened.close()
+
+
+async def test_a_swap_stamps_the_object_and_needs_the_current_revision(store):
+    first = await store.swap("things", KEY, 0, thing(1))
+    assert first.decode()["metadata"]["resourceVersion"] == str(first.revision)
+    assert first.labels == {"value": "1"}
+    for expected in (0, first.revision + 1):
+        with pytest.raises(Stale):
+            await store.swap("things", KEY, expected, thing(2))
+    last = await store.swap("things", KEY, first.revision, None)
+    assert (last.decode()["value"], last.revision) == (1, store.revision)
+    assert await store.get("things", KEY) is None
+    with pytest.raises(Stale):
+        await store.swap("things", KEY, 0, None)
+
+
+async def test_of_concurrent_swaps_exactly_one_wins(store):
+    swaps = [store.swap("things", KEY, 0, thing(number)) for number in range(10)]
+    winners = [each for each in await asyncio.gather(*swaps, return_exceptions=True) if not isinstance(each, Stale)]
+    assert winners == [await store.get("things", KEY)]
+
+
+async def test_listeners_hear_each_change_in_order_before_the_swap_returns(store):
+    heard = []
+    store.subscribe("things", lambda change: heard.append(change.record.revision))
+    records = await asyncio.gather(*(store.swap("things", Key("", str(n)), 0, thing()) for n in range(20)))
+    await store.swap("others", KEY, 0, thing())
+    assert heard == sorted(record.revision for record in records)
+
+
+async def test_compaction_forgets_history_and_keeps_objects(store):
+    start = store.revision
+    first = await store.swap("things", KEY, 0, thing(1))
+    second = await store.swap("things", KEY, first.revision, thing(2))
+    store.compact(first.revision)
+    with pytest.raises(Compacted):
+        store.changes("things", start)
+    with pytest.raises(Compacted):
+        await store.scan("things", at=start)
+    assert [change.record for change in store.changes("things", first.revision)] == [second]
+    assert (await store.scan("things", at=first.revision)).records == [first]
+
+
+async def test_history_is_bounded(store, monkeypatch):
+    monkeypatch.setattr(table, "MOST_HISTORY_BYTES", 1000)
+    start, revision = store.revision, 0
+    for number in range(50):
+        revision = (await store.swap("things", KEY, revision, thing(number))).revision
+    with pytest.raises(Compacted):
+        store.changes("things", start)
+
+
+keys = st.builds(Key, st.sampled_from(["a", "a-b", "a0", "b"]), st.sampled_from(["x", "x-1", "y", "é"]))
+
+
+@pytest.mark.parametrize("kind", STORES)
+@given(writes=st.lists(st.tuples(keys, st.booleans()), max_size=25), limit=st.integers(1, 5))
+def test_every_past_state_can_be_read_in_pages_and_replayed(kind, writes, limit):
+    async def check(store):
+        model, states = {}, {store.revision: {}}
+        for key, delete in writes:
+            expected, delete = model.get(key, 0), delete and key in model
+            record = await store.swap("things", key, expected, None if delete else thing())
+            assert record.revision > max(states)
+            model = {k: v for k, v in model.items() if k != key} if delete else model | {key: record.revision}
+            states[record.revision] = model
+        for revision, state in states.items():
+            for namespace in ("", "a"):
+                wanted = sorted((str(key), at) for key, at in state.items() if namespace in ("", key.namespace))
+                found, after, more = [], None, True
+                while more:
+                    page = await store.scan("things", namespace, at=revision, after=after, limit=limit)
+                    found += [(str(record.key), record.revision) for record in page.records]
+                    assert page.remaining == len(wanted) - len(found)
+                    after, more = page.records and page.records[-1].key, page.remaining
+                assert found == wanted
+            replayed = dict(state)
+            for change in store.changes("things", revision):
+                replayed[change.record.key] = 0 if change.deleted else change.record.revision
+            assert {key: at for key, at in replayed.items() if at} == model
+        await store.close()
+
+    with tempfile.TemporaryDirectory() as directory:
+        asyncio.run(check(STORES[kind](Path(directory))))
