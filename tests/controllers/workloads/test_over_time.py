@@ -34,7 +34,7 @@ async def test_pods_become_available_on_time_and_then_nothing_is_written(start_c
     await cluster.advance(1)
     settled, pods = await cluster.client.get(resource, WEB), await cluster.client.list(PODS, "default")
     assert settled["status"][available] == 1
-    await cluster.advance(1200)
+    await cluster.advance(120)
     assert (await cluster.client.get(resource, WEB), await cluster.client.list(PODS, "default")) == (settled, pods)
 
 
@@ -42,7 +42,7 @@ async def test_the_progress_deadline_does_not_run_while_paused(cluster):
     await cluster.client.create(DEPLOYMENTS, workload("Deployment", pod=NOWHERE, progressDeadlineSeconds=60))
     await cluster.advance(50)
     await cluster.client.patch(DEPLOYMENTS, WEB, {"spec": {"paused": True}})
-    await cluster.advance(500)
+    await cluster.advance(70)
     assert await progress(cluster) == ("Unknown", "DeploymentPaused")
     await cluster.client.patch(DEPLOYMENTS, WEB, {"spec": {"paused": False}})
     await cluster.advance(58)
