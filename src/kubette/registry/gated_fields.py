@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from kubette.api.objects import Object, put
 from kubette.base.features import gate_table
+from kubette.rules.containers import CONTAINER_LISTS, all_containers, is_sidecar
 from kubette.schema.model import Schema
 
 # Leads to the guarded fields of a type. A field maps to its gate, or to the way on; `_ANY` stands for every item.
@@ -14,29 +15,49 @@ _ANY = ""
 
 
 def drop_gated_fields(schema: Schema, obj: Object, old: Object | None, gates: frozenset[str]) -> None:
+    if "ContainerRestartRules" not in gates and not any(_own_restart_policies(schema, old)):
+        for container in _own_restart_policies(schema, obj):
+            del container["restartPolicy"]
     way = _way_through(schema, gates)
     if not (found := list(_uses(way, obj))):
         return
     in_use = {gate for gate, _, _ in _uses(way, old)}
-    if "ImageVolume" in {gate for gate, _, _ in found} - in_use:
-        _drop_image_volumes(obj)
+    dropped = {gate for gate, _, _ in found} - in_use
+    spec = _pod_spec(schema, obj)
+    if "ImageVolume" in dropped:
+        _drop_image_volumes(spec)
+    for container in all_containers(spec) if "ContainerStopSignals" in dropped else ():
+        if container.get("lifecycle", {}).keys() == {"stopSignal"}:
+            del container["lifecycle"]
     for gate, holder, name in found:
-        if gate not in in_use:
+        if gate in dropped:
             del holder[name]
 
 
-def _drop_image_volumes(value: Any) -> None:
+def _pod_spec(schema: Schema, value: Object | None) -> Object:
+    """That of a pod or of a workload's template. It is empty for other kinds."""
+    if not value or schema.go_type == "v1.PodSpec":
+        return value or {}
+    steps = (step for step in ("jobTemplate", "template", "spec") if step in schema.properties)
+    return _pod_spec(schema.properties[step], value.get(step)) if schema.go_type and (step := next(steps, "")) else {}
+
+
+def _own_restart_policies(schema: Schema, obj: Object | None) -> Iterator[Object]:
+    """The containers with a restart policy that does more than make a sidecar."""
+    spec = _pod_spec(schema, obj)
+    for kind in CONTAINER_LISTS:
+        for container in spec.get(kind) or ():
+            if "restartPolicy" in container and not (kind == "initContainers" and is_sidecar(container)):
+                yield container
+
+
+def _drop_image_volumes(spec: Object) -> None:
     """A volume without its image would be no volume, so it goes whole, and its mounts with it."""
-    if not isinstance(value, dict):
-        return
-    if dropped := {volume["name"] for volume in value.get("volumes", ()) if "image" in volume}:
-        put(value, "volumes", [volume for volume in value["volumes"] if "image" not in volume])
-        for kind in ("initContainers", "containers", "ephemeralContainers"):
-            for container in value.get(kind) or ():
-                mounts = container.get("volumeMounts", ())
-                put(container, "volumeMounts", [mount for mount in mounts if mount["name"] not in dropped])
-    for step in ("spec", "template", "jobTemplate"):
-        _drop_image_volumes(value.get(step))
+    dropped = {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}
+    put(spec, "volumes", [volume for volume in spec.get("volumes", ()) if "image" not in volume])
+    for container in all_containers(spec):
+        mounts = container.get("volumeMounts", ())
+        put(container, "volumeMounts", [mount for mount in mounts if mount["name"] not in dropped])
 
 
 def _uses(way: _Way, value: Any) -> Iterator[tuple[str, Object, str]]:
