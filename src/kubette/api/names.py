@@ -33,7 +33,7 @@ def name_format(pattern: str, most: int, rule: str, *examples: str) -> NameForma
     return problems
 
 
-dns_label = name_format(
+_label = name_format(
     _LABEL,
     63,
     f"a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', and {_ENDS}",
@@ -73,6 +73,11 @@ _key_characters = name_format(
     "KEY_NAME",
     "key-name",
 )
+
+
+def dns_label(text: str) -> list[str]:
+    found = _label(text)
+    return [*found[:-1], "must not contain dots"] if "." in text and not dns_subdomain(text) else found
 
 
 def qualified_name(text: str) -> list[str]:

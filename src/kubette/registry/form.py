@@ -20,6 +20,8 @@ class Form(NamedTuple):
     kind: str
     default: Callable[[Object], None] = _no_defaults
     custom_schema: Schema | None = None
+    older_api_version: str = ""
+    """One with the same shape, which a body may name instead."""
 
     @property
     def group(self) -> str:

@@ -109,7 +109,9 @@ def _check_type(form: Form, body: Any, *, complete: bool) -> None:
     """A body may leave out its kind and apiVersion unless it has to be `complete`, but may not name others."""
     if not isinstance(body, dict):
         raise BadRequest(f"the body must be a {form.kind} object, not {quote(body)[:40]}")
-    for name, expected in (("kind", form.kind), ("apiVersion", form.api_version)):
+    older = form.older_api_version
+    api_version = older if older and body.get("apiVersion") == older else form.api_version
+    for name, expected in (("kind", form.kind), ("apiVersion", api_version)):
         if (given := body.get(name) or "") != expected and (given or complete):
             title = "API version" if name == "apiVersion" else name
             raise BadRequest(f"the {title} in the data ({given}) does not match the expected {title} ({expected})")
