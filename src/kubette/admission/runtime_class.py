@@ -1,9 +1,13 @@
 """Gives a pod the overhead and the placement of its RuntimeClass."""
 
+import math
+from itertools import product
+
 from kubette.admission.plugin import Plugin, refusal
 from kubette.api.ids import PODS, RUNTIME_CLASSES
 from kubette.api.names import path_segment
 from kubette.api.objects import Key, Object, dig, put
+from kubette.api.status import ApiError
 from kubette.registry.resource import Write
 from kubette.rules.resources import amounts_of
 
@@ -34,7 +38,9 @@ class RuntimeClass(Plugin):
     async def _class(self, write: Write) -> Object | None:
         if (name := write.obj["spec"].get("runtimeClassName")) is None:
             return None
-        if not name or path_segment(name) or not (found := await self.client.find(RUNTIME_CLASSES, Key("", name))):
+        if not name:
+            raise ApiError("resource name may not be empty")
+        if path_segment(name) or not (found := await self.client.find(RUNTIME_CLASSES, Key("", name))):
             raise refusal(write, f'pod rejected: RuntimeClass "{name}" not found')
         return found
 
@@ -52,22 +58,24 @@ def _check_overhead(write: Write, runtime_class: Object | None) -> None:
 
 
 def _merged(tolerations: list[Object]) -> list[Object]:
-    """Without those that another makes needless."""
-    kept: list[Object] = []
-    for index, toleration in enumerate(tolerations):
-        later = (other for other in tolerations[index + 1 :] if other != toleration)
-        if not any(_covers(other, toleration) for other in (*kept, *later)):
-            kept.append(toleration)
-    return kept
+    """Without those that another makes needless, by tolerating as much or more for at least as long."""
+    longest: dict[tuple[str | None, ...], Object] = {}
+    for toleration in tolerations:
+        scope = tuple(map(toleration.get, ("key", "effect", "operator", "value")))
+        if _seconds(toleration) > _seconds(longest.setdefault(scope, toleration)):
+            longest[scope] = toleration
+
+    def is_covered(scope: tuple[str | None, ...]) -> bool:
+        key, effect, operator, value = scope
+        wider = {(name, of, "Exists", None) for name, of in product((key, None), (effect, None))}
+        if operator == "Equal":
+            wider |= {(key, of, equal, value) for of, equal in product((effect, None), ("Equal", None))}
+        return any(
+            _seconds(longest[other]) >= _seconds(longest[scope]) for other in wider - {scope} if other in longest
+        )
+
+    return [toleration for scope, toleration in longest.items() if not is_covered(scope)]
 
 
-def _covers(wide: Object, narrow: Object) -> bool:
-    any_value = wide.get("operator") == "Exists"
-    same_value = narrow.get("operator") == "Equal" and wide.get("value") == narrow.get("value")
-    forever = float("inf")
-    return wide == narrow or (
-        (wide.get("key") == narrow.get("key") or (any_value and "key" not in wide))
-        and wide.get("effect") in (None, narrow.get("effect"))
-        and wide.get("tolerationSeconds", forever) >= narrow.get("tolerationSeconds", forever)
-        and (any_value or same_value)
-    )
+def _seconds(toleration: Object) -> float:
+    return float(toleration.get("tolerationSeconds", math.inf))

@@ -40,7 +40,10 @@ class ServiceAccount(Plugin):
         self._accounts.observe(lambda *_: self._accounts_changed.set())
 
     async def mutate(self, write: Write) -> None:
-        if write.operation != "CREATE" or write.request.subresource or MIRROR_ANNOTATION in annotations_of(write.obj):
+        if write.operation != "CREATE" or write.request.subresource:
+            return
+        if MIRROR_ANNOTATION in annotations_of(write.obj):
+            _check_mirror(write)
             return
         spec = write.obj["spec"]
         spec["serviceAccount"] = spec.setdefault("serviceAccountName", "default")
@@ -48,21 +51,15 @@ class ServiceAccount(Plugin):
         if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
             self._mount_token(spec)
         put(spec, "imagePullSecrets", spec.get("imagePullSecrets") or account.get("imagePullSecrets"))
+        _check_secrets(write, account)
 
     async def validate(self, write: Write) -> None:
         if (write.operation, write.request.subresource) not in (("CREATE", ""), ("UPDATE", "ephemeralcontainers")):
             return
-        pod, spec = write.obj, write.obj["spec"]
-        if MIRROR_ANNOTATION in annotations_of(pod):
-            if needed := _credentials_in(pod):
-                raise refusal(write, f"a mirror pod may not {needed}")
-            return
-        account = await self._account(write)
-        if annotations_of(account).get(_ENFORCE_ANNOTATION, "").lower() in ("1", "t", "true"):
-            used = {"ephemeralContainers": spec.get("ephemeralContainers")} if write.old else spec
-            if unlisted := _unlisted_secret(used, account):
-                why = f"is not allowed because service account {name_of(account)} does not reference that secret"
-                raise refusal(write, f"{unlisted} {why}")
+        if MIRROR_ANNOTATION in annotations_of(write.obj):
+            _check_mirror(write)
+        else:
+            _check_secrets(write, await self._account(write))
 
     async def _account(self, write: Write) -> Object:
         key = Key(write.request.namespace, write.obj["spec"].get("serviceAccountName", ""))
@@ -94,14 +91,29 @@ class ServiceAccount(Plugin):
             container.setdefault("volumeMounts", []).append({"name": name, "readOnly": True, "mountPath": _MOUNT_PATH})
 
 
-def _credentials_in(pod: Object) -> str:
-    referenced = {resource for resource, _ in pod_references(pod)}
-    if referenced & {SERVICE_ACCOUNTS, SECRETS}:
-        return f"reference {'service accounts' if SERVICE_ACCOUNTS in referenced else 'secrets'}"
-    sources = (
-        each for volume in pod["spec"].get("volumes", ()) for each in dig(volume, "projected", "sources", default=())
-    )
-    return "use ServiceAccountToken volume projections" * any("serviceAccountToken" in source for source in sources)
+def _check_mirror(write: Write) -> None:
+    """A node makes mirror pods, and must not gain credentials by them."""
+    referenced = {resource for resource, _ in pod_references(write.obj)}
+    for resource, title in ((SERVICE_ACCOUNTS, "service accounts"), (SECRETS, "secrets")):
+        if resource in referenced:
+            raise refusal(write, f"a mirror pod may not reference {title}")
+    for volume in write.obj["spec"].get("volumes", ()):
+        if any("serviceAccountToken" in source for source in dig(volume, "projected", "sources", default=())):
+            raise refusal(write, "a mirror pod may not use ServiceAccountToken volume projections")
+
+
+def _check_secrets(write: Write, account: Object) -> None:
+    if annotations_of(account).get(_ENFORCE_ANNOTATION, "").lower() not in ("1", "t", "true"):
+        return
+    spec = write.obj["spec"]
+    used = {"ephemeralContainers": spec.get("ephemeralContainers")} if write.old else spec
+    why = f"is not allowed because service account {name_of(account)} does not reference that"
+    if unlisted := _unlisted_secret(used, account):
+        raise refusal(write, f"{unlisted} {why} secret")
+    pullable = {secret.get("name") for secret in account.get("imagePullSecrets", ())}
+    for index, secret in enumerate(used.get("imagePullSecrets") or ()):
+        if secret.get("name") not in pullable:
+            raise refusal(write, f'imagePullSecrets[{index}].name="{secret.get("name", "")}" {why} imagePullSecret')
 
 
 def _unlisted_secret(spec: Object, account: Object) -> str:
@@ -119,7 +131,4 @@ def _unlisted_secret(spec: Object, account: Object) -> str:
             for source in container.get("envFrom", ()):
                 if (name := dig(source, "secretRef", "name")) not in mountable:
                     return f'{subject} with envFrom referencing secret.secretName="{name}"'
-    for index, secret in enumerate(spec.get("imagePullSecrets", ())):
-        if secret not in account.get("imagePullSecrets", ()):
-            return f'imagePullSecrets[{index}].name="{secret.get("name", "")}"'
     return ""

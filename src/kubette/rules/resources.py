@@ -48,8 +48,13 @@ def resource_list(amounts: Amounts) -> dict[str, str]:
     return {name: str(amount) for name, amount in amounts.items()}
 
 
+def _on_top(base: Amounts, more: Amounts) -> Amounts:
+    """The sums for the names in `more` alone."""
+    return {name: base[name] + amount if name in base else amount for name, amount in more.items()}
+
+
 def added(first: Amounts, second: Amounts) -> Amounts:
-    return first | {name: first[name] + amount if name in first else amount for name, amount in second.items()}
+    return first | _on_top(first, second)
 
 
 def greatest(first: Amounts, second: Amounts) -> Amounts:
@@ -58,17 +63,16 @@ def greatest(first: Amounts, second: Amounts) -> Amounts:
 
 def peak(spec: Object, need: Callable[[Object], Amounts]) -> Amounts:
     """The most that the containers need at one time, as init containers run in turn and sidecars stay."""
-    sidecars: Amounts = {}
+    running: Amounts = {}
     starting: Amounts = {}
     for container in spec.get("initContainers", ()):
-        together = added(need(container), sidecars)
-        starting = greatest(starting, together)
+        together = _on_top(running, need(container))
+        starting |= {name: max(starting.get(name, amount), amount) for name, amount in together.items()}
         if is_sidecar(container):
-            sidecars = together
-    running: Amounts = {}
+            running |= together
     for container in spec.get("containers") or ():
-        running = added(running, need(container))
-    return greatest(added(running, sidecars), starting)
+        running |= _on_top(running, need(container))
+    return greatest(running, starting)
 
 
 def requests_of(holder: Object) -> Amounts:

@@ -4,22 +4,19 @@ from kubette.api.fields import Field, quote
 from kubette.api.objects import Object, annotations_of, carry_over, clone, dig
 from kubette.kinds.pod.validation.spec import valid_pod
 from kubette.kinds.pod.validation.updates import by_value
-from kubette.registry.resource import FieldPath, Part, Write
+from kubette.registry.resource import Part, Write
 from kubette.rules.containers import is_sidecar
 from kubette.rules.pod_references import MIRROR_ANNOTATION
 from kubette.rules.qos import qos_class
-from kubette.schema.builtin import schema_of
 
 _RESIZABLE_LISTS = ("containers", "initContainers")
 
 
-def _all_but(*spec_fields: str) -> tuple[FieldPath, ...]:
-    spec = schema_of("v1", "Pod").properties["spec"].properties
-    return (
-        ("status",),
-        *(("metadata", name) for name in ("labels", "annotations", "finalizers", "ownerReferences")),
-        *(("spec", name) for name in spec if name not in spec_fields),
-    )
+def _keep_all_but(write: Write, *changing: str) -> None:
+    old = clone(write.old or {})
+    carry_over(write.obj["metadata"], old["metadata"], "labels", "annotations", "finalizers", "ownerReferences")
+    carry_over(old["spec"], write.obj["spec"], *changing)
+    write.obj["spec"] = old["spec"]
 
 
 def _valid_ephemeral(pod: Field) -> None:
@@ -40,6 +37,7 @@ def _names(containers: list[Object] | None) -> list[str]:
 
 
 def _prepare_resize(write: Write) -> None:
+    _keep_all_but(write, *_RESIZABLE_LISTS)
     spec, old = write.obj["spec"], dig(write.old, "spec")
     for name in _RESIZABLE_LISTS:
         # Containers that do not pair up are left for validation to refuse.
@@ -94,7 +92,7 @@ def _check_resized(spec: Field, container: Field) -> None:
     for side in ("requests", "limits"):
         if set(resources[side].old or ()) - set(resources[side].value or ()):
             resources[side].forbidden(f"resource {side} cannot be removed")
-    if _fixed_resources(resources.value) != _fixed_resources(resources.old):
+    if container["resizePolicy"].changed or _fixed_resources(resources.value) != _fixed_resources(resources.old):
         spec.forbidden("only cpu and memory resources are mutable")
 
 
@@ -106,8 +104,7 @@ def _fixed_resources(resources: Object) -> object:
     return by_value(resources | others)
 
 
-def changing_parts() -> tuple[Part, Part]:
-    return (
-        Part("ephemeralcontainers", _all_but("ephemeralContainers"), validate=_valid_ephemeral),
-        Part("resize", _all_but(*_RESIZABLE_LISTS), _prepare_resize, _valid_resize),
-    )
+EPHEMERAL_CONTAINERS = Part(
+    "ephemeralcontainers", (("status",),), lambda write: _keep_all_but(write, "ephemeralContainers"), _valid_ephemeral
+)
+RESIZE = Part("resize", (("status",),), _prepare_resize, _valid_resize)

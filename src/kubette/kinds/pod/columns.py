@@ -40,9 +40,8 @@ def _summary(pod: Object) -> _Summary:
     main = status.get("containerStatuses", [])
     running = sum(each["ready"] and "running" in each["state"] and not _why_not_running(each) for each in main)
     state = next(filter(None, map(_why_not_running, main)), state)
-    if state == "Completed":
-        failed = (_why_not_running(each) for each in main if dig(each, "state", "terminated", "exitCode"))
-        state = "Running" if running and is_true(pod, "Ready") else next(failed, "NotReady" if running else state)
+    if state == "Completed" and running:
+        state = "Running" if is_true(pod, "Ready") else "NotReady"
     return _Summary(ready + running, state, [each for each in reached if each["name"] in sidecars] + main)
 
 

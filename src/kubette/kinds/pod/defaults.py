@@ -36,10 +36,11 @@ _RETIRED_ANNOTATIONS = [
 _HOST_LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
 _PATH_STEP = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = (
-    rf"(?P<name>(?:(?:{_HOST_LABEL}(?:\.{_HOST_LABEL})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?/)?"
-    rf"{_PATH_STEP}(?:/{_PATH_STEP})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?(?P<digest>@.+)?"
+    rf"(?P<host>(?:{_HOST_LABEL}(?:\.{_HOST_LABEL})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?/)?"
+    rf"(?P<path>{_PATH_STEP}(?:/{_PATH_STEP})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?"
+    "(?P<digest>@sha(?:256:[a-f0-9]{64}|384:[a-f0-9]{96}|512:[a-f0-9]{128}))?"
 )
-_LONGEST_IMAGE_NAME = 255
+_LONGEST_IMAGE_PATH = 255
 
 
 def default_template(template: Object) -> None:
@@ -55,8 +56,6 @@ def default_template(template: Object) -> None:
         _default_container(container)
     for volume in spec.get("volumes", ()):
         default_volume(volume)
-        if "image" in volume:
-            volume["image"].setdefault("pullPolicy", _pull_policy(volume["image"].get("reference", "")))
     round_up(spec.get("overhead"), *_resource_lists(spec))
 
 
@@ -74,6 +73,9 @@ def default_pod(pod: Object) -> None:
                 put(port, "hostPort", port.get("hostPort") or port["containerPort"])
     if dig(spec, "resources", "limits") or dig(spec, "resources", "requests"):
         _default_pod_resources(spec)
+    for kind in ("initContainerStatuses", "containerStatuses"):
+        for reported in status.get(kind, ()):
+            round_up(reported.get("allocatedResources"), *_resource_lists(reported))
     # Where the two disagree, the writer knew only the older field.
     addresses = status.get("podIPs")
     if status.get("podIP") and (not addresses or addresses[0].get("ip") != status["podIP"]):
@@ -93,21 +95,19 @@ def _resource_lists(holder: Object) -> tuple[Object | None, Object | None]:
     return resources.get("limits"), resources.get("requests")
 
 
-def _pull_policy(image: str) -> str:
+def pull_policy_for(image: str) -> str:
     """An image that may change under its name is pulled every time. One that cannot be read is not."""
-    parts = len(image) <= 2 * _LONGEST_IMAGE_NAME and re.fullmatch(_IMAGE, image, re.ASCII)
+    parts = len(image) <= 4 * _LONGEST_IMAGE_PATH and re.fullmatch(_IMAGE, image, re.ASCII)
     if not parts or re.fullmatch("[a-f0-9]{64}", image):
         return "IfNotPresent"
-    has_host = re.match(r"(localhost|[^/]*[.:A-Z][^/]*)/", image)
-    implied = "" if has_host else "docker.io/" if "/" in image else "docker.io/library/"
-    fits = len(implied + parts["name"]) <= _LONGEST_IMAGE_NAME
+    fits = len(parts["path"] if "/" in image else f"library/{parts['path']}") <= _LONGEST_IMAGE_PATH
     return "Always" if fits and (parts["tag"] or parts["digest"] or "latest") == "latest" else "IfNotPresent"
 
 
 def _default_container(container: Object) -> None:
     _fill(container, _CONTAINER)
     if "imagePullPolicy" not in container:
-        container["imagePullPolicy"] = _pull_policy(container.get("image", ""))
+        container["imagePullPolicy"] = pull_policy_for(container.get("image", ""))
     for port in container.get("ports", ()):
         port.setdefault("protocol", "TCP")
     for variable in container.get("env", ()):

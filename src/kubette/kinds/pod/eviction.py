@@ -17,7 +17,7 @@ from kubette.registry.pipeline import until_fresh
 from kubette.registry.resource import Write
 from kubette.rules.pods import is_finished, is_ready
 
-EVICTION = Form("policy/v1", "Eviction")
+EVICTION = Form("policy/v1", "Eviction", older_api_version="policy/v1beta1")
 
 _MOST_DISRUPTED_PODS = 2000
 _VIOLATES = "Cannot evict pod as it would violate the pod's disruption budget."

@@ -2,6 +2,7 @@
 
 from kubette.api.conditions import set_condition
 from kubette.api.objects import Object, annotations_of, dig, labels_of, put
+from kubette.kinds.pod.defaults import pull_policy_for
 from kubette.kinds.pod.warnings import APPARMOR_ADVICE
 from kubette.registry.resource import Write
 from kubette.rules.apparmor import annotation_key, profile_of_annotation
@@ -10,9 +11,12 @@ from kubette.rules.qos import qos_class
 
 
 def prepare_pod(write: Write) -> None:
+    pod = write.obj
+    # Not among the defaults, since those come before a feature gate has its say.
+    for image in (volume["image"] for volume in pod["spec"].get("volumes", ()) if "image" in volume):
+        image.setdefault("pullPolicy", pull_policy_for(image.get("reference", "")))
     if write.old:
         return
-    pod = write.obj
     pod["status"] = {"phase": "Pending", "qosClass": qos_class(pod)}
     if pod["spec"].get("schedulingGates"):
         why = "Scheduling is blocked due to non-empty scheduling gates"
@@ -23,8 +27,9 @@ def prepare_pod(write: Write) -> None:
             _merge_label_keys(term, pod)
         for weighted in affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
             _merge_label_keys(weighted["podAffinityTerm"], pod)
-    for constraint in pod["spec"].get("topologySpreadConstraints", ()):
-        _merge_label_keys(constraint, pod)
+    if "MatchLabelKeysInPodTopologySpreadSelectorMerge" in write.gates:
+        for constraint in pod["spec"].get("topologySpreadConstraints", ()):
+            _merge_label_keys(constraint, pod)
     _copy_apparmor_annotations(pod, write.request.warnings)
 
 
@@ -52,6 +57,8 @@ def _copy_apparmor_annotations(pod: Object, warnings: list[str]) -> None:
         if key not in annotations or dig(container, "securityContext", "appArmorProfile"):
             continue
         profile = profile_of_annotation(annotations[key])
-        if profile and profile != dig(spec, "securityContext", "appArmorProfile"):
+        if profile and profile == dig(spec, "securityContext", "appArmorProfile"):
+            continue
+        warnings.append(f"metadata.annotations[{key}]: {APPARMOR_ADVICE}")
+        if profile:
             container.setdefault("securityContext", {})["appArmorProfile"] = profile
-            warnings.append(f"metadata.annotations[{key}]: {APPARMOR_ADVICE}")

@@ -11,7 +11,7 @@ from kubette.api.objects import Object, dig, labels_of, name_of
 from kubette.api.selectors import Selector
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.pod.binding import BINDING, bind
-from kubette.kinds.pod.changes import changing_parts
+from kubette.kinds.pod.changes import EPHEMERAL_CONTAINERS, RESIZE
 from kubette.kinds.pod.columns import COLUMNS
 from kubette.kinds.pod.defaults import default_pod, default_template
 from kubette.kinds.pod.eviction import EVICTION, evict
@@ -26,15 +26,17 @@ from kubette.registry.columns import NAME, column
 from kubette.registry.resource import Action, Resource, Strategy, Write, selectable, spec_of
 from kubette.rules.pods import is_finished, node_name_of
 
-_SELECTABLE = (
-    "spec.nodeName",
-    "spec.restartPolicy",
-    "spec.schedulerName",
-    "spec.serviceAccountName",
-    "status.phase",
-    "status.podIP",
-    "status.nominatedNodeName",
-)
+_FIELDS = {
+    **{
+        f"spec.{name}": selectable(f"spec.{name}")
+        for name in ("nodeName", "restartPolicy", "schedulerName", "serviceAccountName")
+    },
+    **{f"status.{name}": selectable(f"status.{name}") for name in ("phase", "podIP", "nominatedNodeName")},
+    "spec.hostNetwork": selectable("spec.hostNetwork", "false"),
+    "spec.host": node_name_of,
+    # Upstream accepts this one, but never gives it a value.
+    "status.podIPs": lambda _: "",
+}
 
 
 def _grace_period(pod: Object, asked: int | None) -> int:
@@ -98,12 +100,12 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
             Action("binding", BINDING, binding),
             log_action(dependencies.storage, dependencies.dialer),
             Action("eviction", EVICTION, partial(evict, dependencies)),
-            *changing_parts(),
+            EPHEMERAL_CONTAINERS,
+            *[RESIZE] * ("InPlacePodVerticalScaling" in dependencies.storage.gates),
             STATUS,
         ),
         columns=COLUMNS,
-        fields={path: selectable(path) for path in _SELECTABLE}
-        | {"spec.hostNetwork": selectable("spec.hostNetwork", "false"), "spec.host": selectable("spec.nodeName")},
+        fields=_FIELDS,
     )
     bindings = Resource(BINDINGS, "Binding", verbs=("create",), subresources=(Action("", BINDING, binding),))
     return [bindings, pods, _POD_TEMPLATE]

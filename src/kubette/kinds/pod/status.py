@@ -72,6 +72,11 @@ def _claims_are_declared(pod: Field) -> None:
             claim["name"].invalid("must match the name of an entry in `spec.resourceClaims`")
 
 
+def _claim_name(claim: Field) -> None:
+    if "resourceClaimName" in claim.value:
+        named(dns_subdomain)(claim["name"].holding(claim.value["resourceClaimName"]))
+
+
 _HEALTH = fields(resources=(unique("resourceID"), each(fields(health=one_of("Healthy", "Unhealthy", "Unknown")))))
 _CONTAINER_STATUSES = each(
     fields(
@@ -90,7 +95,7 @@ _VALID = fields(
         observedGeneration=non_negative,
         qosClass=always(immutable),
         podIPs=_addresses,
-        resourceClaimStatuses=(unique("name"), each(fields(resourceClaimName=named(dns_subdomain)))),
+        resourceClaimStatuses=(unique("name"), each(_claim_name)),
         containerStatuses=_CONTAINER_STATUSES,
         initContainerStatuses=_CONTAINER_STATUSES,
         ephemeralContainerStatuses=_CONTAINER_STATUSES,

@@ -118,12 +118,13 @@ def _annotations(pod: Field) -> Iterator[str]:
 
 
 def _volume(volume: Field) -> Iterator[str]:
-    yield from (f"{volume[kind].path}: {_VOLUMES[kind]}" for kind in volume.value if kind in _VOLUMES)
+    for kind in volume.value.keys() & _VOLUMES.keys():
+        yield f"{volume[kind.replace('storageos', 'storageOS')].path}: {_VOLUMES[kind]}"
     if "ephemeral" in volume.value:
         yield from _fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
     subject = f"volume {quote(volume['name'].value)}"
     for kind in volume.value.keys() & _FILE_SOURCES.keys():
-        files = [(path, quote(path)) for path in files_of(kind, volume.value[kind])]
+        files = [(path, quote(path.rstrip("/"))) for path in files_of(kind, volume.value[kind])]
         yield from (f"{subject} ({_title(kind, volume.value[kind])}): {text}" for text in _overlaps(files))
     sources = dig(volume.value, "projected", "sources", default=())
     yield from (f"{subject} (Projected) has no sources provided" for source in sources if not source)

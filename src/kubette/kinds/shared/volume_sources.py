@@ -26,9 +26,8 @@ def csi_driver_name(name: Field) -> None:
     text = name.holding((name.value or "").lower())
     if not text:
         name.missing()
-    else:
-        max_length(63)(text)
-        named(dns_subdomain)(text)
+    max_length(63)(text)
+    named(dns_subdomain)(text)
 
 
 def _iscsi_login(source: Field) -> None:

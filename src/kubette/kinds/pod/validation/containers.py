@@ -66,8 +66,6 @@ _RESTART_RULE = fields(
 _OWN_RESTARTS = fields(
     _rules_need_a_policy, restartPolicy=restart_policy, restartPolicyRules=(max_items(20), each(_RESTART_RULE))
 )
-_MAIN_RESTARTS = fields(restartPolicy=forbidden("may not be set for non-init containers"))
-_INIT_RESTARTS = fields(restartPolicy=one_of("Always"))
 _RUNS_TO_COMPLETION = fields(
     **dict.fromkeys(
         ("lifecycle", *PROBES), forbidden("may not be set for init containers without restartPolicy=Always")
@@ -84,17 +82,16 @@ _EPHEMERAL = fields(
 
 
 def check_containers(spec: Field, declared: Declared) -> None:
-    own_restarts = "ContainerRestartRules" in spec.findings.gates
     names: set[str] = set()
     required()(spec["containers"])
     for container in spec["containers"]:
         _check_any(container, spec.value, declared, names)
         check_handlers(container, spec.value)
-        (_OWN_RESTARTS if own_restarts else _MAIN_RESTARTS)(container)
+        _OWN_RESTARTS(container)
     _distinct_host_ports(spec["containers"])
     for container in spec["initContainers"]:
         _check_any(container, spec.value, declared, names)
-        (_OWN_RESTARTS if own_restarts else _INIT_RESTARTS)(container)
+        _OWN_RESTARTS(container)
         if is_sidecar(container.value):
             check_handlers(container, spec.value)
         else:

@@ -35,7 +35,7 @@ def _field_reference(*supported: str) -> Rule:
     def check(reference: Field) -> None:
         place, version = reference["fieldPath"], reference["apiVersion"].value
         path = "spec.nodeName" if place.value == "spec.host" else place.value
-        entry = re.fullmatch(r"(.+?)\['(.*)'\]", path, re.DOTALL)
+        entry = re.fullmatch(r"([a-z.]+)\['(.*)'\]", path, re.DOTALL)
         if not path:
             place.missing()
         elif version != "v1":

@@ -23,9 +23,10 @@ def _label_keys(term: Field) -> None:
     # A pod's own value has been merged into the selector by now, which accounts for one expression.
     expressions = Counter(expression["key"] for expression in (selector or {}).get("matchExpressions", ()))
     labels, mismatched = (selector or {}).get("matchLabels", ()), set(term["mismatchLabelKeys"].value or ())
-    for index, key in enumerate(term["matchLabelKeys"]):
-        if expressions[key.value] + (key.value in labels) > 1:
-            keyed(term, index, key.value).invalid("exists in both matchLabelKeys and labelSelector")
+    for name, index in {name: index for index, name in enumerate(term["matchLabelKeys"].value or ())}.items():
+        if expressions[name] + (name in labels) > 1:
+            keyed(term, index, name).invalid("exists in both matchLabelKeys and labelSelector")
+    for key in term["matchLabelKeys"]:
         if key.value in mismatched:
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys")
 

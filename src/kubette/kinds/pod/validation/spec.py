@@ -65,7 +65,7 @@ def valid_pod(pod: Field) -> None:
     check_annotations(annotations, spec.value)
     _check_spec(spec, pod["metadata"]["name"].value or "")
     if spec["resourceClaims"] and MIRROR_ANNOTATION in (annotations.value or ()):
-        spec["resourceClaims"].forbidden("static pods do not support resource claims")
+        pod["[]"].forbidden("static pods do not support resource claims")
     for container in containers_in(spec):
         if (image := container["image"]) and image.value != image.value.strip():
             image.invalid("must not have leading or trailing whitespace")

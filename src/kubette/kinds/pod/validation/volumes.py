@@ -130,8 +130,7 @@ def _csi_secret(source: Field) -> None:
         if secret["name"]:
             named(dns_subdomain)(source["name"].holding(secret["name"].value))
         else:
-            # The space is upstream's.
-            source["nodePublishSecretRef "]["name"].missing()
+            secret["name"].missing()
 
 
 def _only_labels_and_annotations(meta: Field) -> None:
