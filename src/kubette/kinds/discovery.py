@@ -44,13 +44,14 @@ def _content(endpoint_slice: Object) -> object:
     return endpoint_slice | {"metadata": labels_of(endpoint_slice)}
 
 
-def _ip_of_family(family: str) -> Rule:
-    def check(address: Field) -> None:
-        if (parsed := parse_ip(address.value)) and family_of(parsed) != family:
-            address.invalid(f"must be an {family} address")
-        elif parsed and family == "IPv6":
-            named(canonical_ip)(address)
-        reachable_ip(address)
+def _ips_of_family(family: str) -> Rule:
+    def check(addresses: Field) -> None:
+        for address in addresses:
+            if (parsed := parse_ip(address.value)) and family_of(parsed) != family:
+                addresses.holding(address.value).invalid(f"must be an {family} address")
+            elif parsed and family == "IPv6":
+                named(canonical_ip)(address)
+            reachable_ip(address)
 
     return check
 
@@ -65,7 +66,7 @@ def _domain(address: Field) -> None:
         address.invalid("should be a domain with at least two segments separated by dots")
 
 
-_RULE_OF_TYPE = {"FQDN": _domain, "IPv4": _ip_of_family("IPv4"), "IPv6": _ip_of_family("IPv6")}
+_RULE_OF_TYPE = {"FQDN": each(_domain), "IPv4": _ips_of_family("IPv4"), "IPv6": _ips_of_family("IPv6")}
 
 
 def _distinct_names(items: Field) -> None:
@@ -104,7 +105,7 @@ _PORT = fields(name=unless_empty(named(dns_label)), protocol=protocol, appProtoc
 def _addresses_fit_type(endpoint_slice: Field) -> None:
     if rule := _RULE_OF_TYPE.get(endpoint_slice["addressType"].value):
         for endpoint in endpoint_slice["endpoints"]:
-            each(rule)(endpoint["addresses"])
+            rule(endpoint["addresses"])
 
 
 _VALID = fields(

@@ -1,20 +1,17 @@
 """RuntimeClass."""
 
+from collections.abc import Iterator
+
 from kubette.api.checks import always, fields, immutable, label_set, named
 from kubette.api.fields import Field
 from kubette.api.ids import RUNTIME_CLASSES
 from kubette.api.names import dns_label
-from kubette.kinds.shared.compute import container_resource_name, resource_amount
+from kubette.api.objects import dig
+from kubette.kinds.shared.node_labels import DEPRECATED_NODE_LABELS
 from kubette.kinds.shared.placement import tolerations
+from kubette.kinds.shared.requirements import overhead
 from kubette.registry.columns import AGE, NAME, field_column
-from kubette.registry.resource import Resource, Strategy
-
-
-def _overhead(overhead: Field) -> None:
-    """It is checked as if it were a container's limits."""
-    for name, amount in overhead["limits"].holding(overhead["podFixed"].value).entries():
-        container_resource_name(amount.holding(name))
-        resource_amount(name, amount)
+from kubette.registry.resource import Resource, Strategy, Write
 
 
 def _tolerations(items: Field) -> None:
@@ -30,24 +27,23 @@ def _distinct(items: Field) -> None:
         seen.add(identity)
 
 
-_NEW = fields(
-    handler=always(named(dns_label)),
-    overhead=_overhead,
+_VALID = fields(
+    handler=(always(named(dns_label)), immutable),
+    overhead=lambda given: overhead(given.holding(given["podFixed"].value)),
     scheduling=fields(nodeSelector=label_set, tolerations=(_tolerations, _distinct)),
 )
 
 
-def _valid(runtime_class: Field) -> None:
-    if runtime_class.updating:
-        immutable(runtime_class["handler"])
-    else:
-        _NEW(runtime_class)
+def _warn(write: Write) -> Iterator[str]:
+    for key in dig(write.obj, "scheduling", "nodeSelector", default=()):
+        if advice := DEPRECATED_NODE_LABELS.get(key):
+            yield f"scheduling.nodeSelector: {advice}"
 
 
 RESOURCE = Resource(
     RUNTIME_CLASSES,
     "RuntimeClass",
-    Strategy(validate=_valid, create_on_update=True, unconditional_update=False),
+    Strategy(validate=_VALID, warn=_warn, create_on_update=True, unconditional_update=False),
     namespaced=False,
     columns=(NAME, field_column("Handler", "handler"), AGE),
 )

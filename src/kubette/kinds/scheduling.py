@@ -1,16 +1,16 @@
 """PriorityClass."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 
-from kubette.api.checks import fields, immutable, one_of
+from kubette.api.checks import fields, immutable, one_of, required
 from kubette.api.fields import Field
 from kubette.api.ids import PRIORITY_CLASSES
 from kubette.api.objects import Key, Object, name_of
 from kubette.api.status import AlreadyExists, Forbidden
+from kubette.base.clock import Instant
 from kubette.client.client import Client
 from kubette.registry.columns import AGE, NAME, field_column
-from kubette.registry.resource import Resource, Strategy, Write
+from kubette.registry.resource import Resource, Strategy
 
 _HIGHEST_FOR_USERS = 1_000_000_000
 _SYSTEM_CLASSES = {
@@ -31,11 +31,9 @@ def _default(priority_class: Object) -> None:
     priority_class.setdefault("preemptionPolicy", "PreemptLowerPriority")
 
 
-@asynccontextmanager
-async def _keep_system_classes(write: Write) -> AsyncIterator[None]:
-    if write.operation == "DELETE" and (name := name_of(write.obj)) in _SYSTEM_CLASSES:
+def _keep_system_class(priority_class: Object, _: Instant) -> None:
+    if (name := name_of(priority_class)) in _SYSTEM_CLASSES:
         raise Forbidden.of(PRIORITY_CLASSES, name, "this is a system priority class and cannot be deleted")
-    yield
 
 
 def _value_fits_name(priority_class: Field) -> None:
@@ -51,12 +49,7 @@ def _value_fits_name(priority_class: Field) -> None:
 
 
 def _policy(policy: Field) -> None:
-    if policy.updating:
-        immutable(policy)
-    elif not policy:
-        policy.missing()
-    else:
-        one_of("PreemptLowerPriority", "Never")(policy)
+    (immutable if policy.updating else required(one_of("PreemptLowerPriority", "Never")))(policy)
 
 
 PRIORITY_CLASS = Resource(
@@ -64,9 +57,9 @@ PRIORITY_CLASS = Resource(
     "PriorityClass",
     Strategy(
         default=_default,
-        around=_keep_system_classes,
         generation=lambda _: None,
         validate=fields(_value_fits_name, preemptionPolicy=_policy),
+        begin_deletion=_keep_system_class,
     ),
     namespaced=False,
     short_names=("pc",),

@@ -9,6 +9,10 @@ def key_pair_problem(certificate: bytes, key: bytes) -> str | None:
     for name, pem in (("certificate", certificate), ("key", key)):
         if b"-----BEGIN " not in pem:
             return f"failed to find any PEM data in {name} input"
+    if b"CERTIFICATE-----" not in certificate and b"PRIVATE KEY-----" in certificate:
+        return "failed to find certificate PEM data in certificate input, but did find a private key"
+    if b"PRIVATE KEY-----" not in key and b"CERTIFICATE-----" in key:
+        return "found a certificate rather than a key in the PEM for the private key"
     try:
         public = x509.load_pem_x509_certificate(certificate).public_key()
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):

@@ -6,7 +6,7 @@ from kubette.api.conditions import condition_of
 from kubette.api.fields import Field
 from kubette.api.ids import NODES
 from kubette.api.objects import Object, dig, labels_of
-from kubette.kinds.core.node_rules import VALID_NODE
+from kubette.kinds.core.node_rules import VALID_NODE, VALID_STATUS
 from kubette.kinds.shared.compute import round_up
 from kubette.kinds.shared.ips import cidr_warnings
 from kubette.registry.columns import AGE, NAME, Column, column, field_column
@@ -81,7 +81,7 @@ RESOURCE = Resource(
     Strategy(default=_default, prepare=_prepare, validate=VALID_NODE, warn=_warn, status_on_create=True),
     namespaced=False,
     short_names=("no",),
-    subresources=(Part("status", prepare=_prepare_status, validate=VALID_NODE),),
+    subresources=(Part("status", prepare=_prepare_status, validate=VALID_STATUS),),
     columns=(
         NAME,
         column("Status", _state),

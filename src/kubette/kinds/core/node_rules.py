@@ -7,7 +7,7 @@ import msgspec
 from kubette.api.checks import always, each, fields, max_items, named, required, unique
 from kubette.api.fields import Field
 from kubette.api.names import config_key, dns_label, dns_subdomain, label_value, name_format, qualified_name
-from kubette.api.objects import dig
+from kubette.api.objects import Object, dig
 from kubette.kinds.shared.compute import resource_amount
 from kubette.kinds.shared.ips import legacy_cidr, parse_cidr
 from kubette.kinds.shared.placement import taint_effect
@@ -46,6 +46,23 @@ def _all_taints(node: Field) -> None:
             _taints(annotation.holding(msgspec.to_builtins(taints)))
 
 
+def _avoided_pods(node: Field) -> None:
+    annotations, key = node["metadata"]["annotations"], "scheduler.alpha.kubernetes.io/preferAvoidPods"
+    if not annotations[key]:
+        return
+    try:
+        entries = msgspec.json.decode(annotations[key].value, type=dict[str, list[Object] | None])
+    except (ValueError, RecursionError) as error:
+        annotations["AvoidPods"].holding(key).invalid(str(error))
+        return
+    for entry in annotations[key].holding(entries.get("preferAvoidPods")):
+        owner = dig(entry.value, "podSignature", "podController")
+        if owner is None:
+            entry["PodSignature"].missing()
+        elif dig(owner, "controller") is not True:
+            entry.holding(None)["PodSignature"]["PodController"]["Controller"].invalid("must point to a controller")
+
+
 def _amounts(resources: Field) -> None:
     for name in resources.value:
         resource_amount(name, resources[name])
@@ -54,7 +71,7 @@ def _amounts(resources: Field) -> None:
 def _swap_capacity(node: Field) -> None:
     capacity = dig(node.value, "status", "nodeInfo", "swap", "capacity")
     if capacity is not None and capacity <= 0:
-        node["nodeSwapStatus"]["capacity"].holding(capacity).invalid("must be greater than zero")
+        node["metadata"]["nodeSwapStatus"]["capacity"].holding(capacity).invalid("must be greater than zero")
 
 
 def _one_per_family(cidrs: Field) -> None:
@@ -116,9 +133,9 @@ def _changes(node: Field) -> None:
             _config_source(config[name], reported=True)
 
 
-VALID_NODE = fields(
+VALID_STATUS = fields(
     _all_taints,
-    _swap_capacity,
+    _avoided_pods,
     _changes,
     spec=fields(
         podCIDRs=(each(legacy_cidr), _one_per_family),
@@ -128,3 +145,4 @@ VALID_NODE = fields(
         capacity=_amounts, allocatable=_amounts, declaredFeatures=(each(named(_FEATURE)), unique(), _sorted_features)
     ),
 )
+VALID_NODE = fields(VALID_STATUS, _swap_capacity)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from kubette.api.fields import Field
 from kubette.api.ids import EVENTS, ResourceId
 from kubette.api.names import path_segment
-from kubette.api.objects import Object, dig, name_of
+from kubette.api.objects import Object, dig, name_of, put
 from kubette.base.clock import Instant
 from kubette.kinds.events.rules import valid_in_core, valid_in_group
 from kubette.registry.columns import Column, age, column, field_column
 from kubette.registry.form import Form
-from kubette.registry.resource import Resource, Strategy, selectable
+from kubette.registry.resource import Resource, Strategy, Write, selectable
 
 _GROUP_EVENTS = EVENTS._replace(group="events.k8s.io")
 _GROUP_NAMES = {
@@ -41,6 +41,13 @@ class _GroupView:
 
     async def from_stored(self, objects: list[Object]) -> list[Object]:
         return [_renamed(event, _GROUP_NAMES, _GROUP_EVENTS) for event in objects]
+
+
+def _forget_other_api(write: Write) -> None:
+    """The owners that the other API recorded name fields that this one does not have."""
+    metadata = write.obj["metadata"]
+    owners = [entry for entry in metadata.get("managedFields", ()) if entry.get("apiVersion") == write.form.api_version]
+    put(metadata, "managedFields", owners)
 
 
 def _valid_view(view: Field) -> None:
@@ -105,7 +112,7 @@ def _view_fields() -> dict[str, Callable[[Object], str]]:
 CORE = Resource(
     EVENTS,
     "Event",
-    Strategy(validate=valid_in_core, name_format=path_segment, create_on_update=True),
+    Strategy(prepare=_forget_other_api, validate=valid_in_core, name_format=path_segment, create_on_update=True),
     short_names=("ev",),
     columns=_COLUMNS,
     fields=_FIELDS | {"source": _component},
@@ -113,7 +120,7 @@ CORE = Resource(
 IN_GROUP = Resource(
     _GROUP_EVENTS,
     "Event",
-    Strategy(validate=_valid_view, create_on_update=True),
+    Strategy(prepare=_forget_other_api, validate=_valid_view, create_on_update=True),
     short_names=("ev",),
     columns=tuple(map(_for_view, _COLUMNS)),
     fields=_view_fields(),

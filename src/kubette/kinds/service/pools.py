@@ -78,6 +78,8 @@ class Pools:
     def __init__(self, dependencies: Dependencies) -> None:
         self._storage, self._client = dependencies.storage, dependencies.context.client
         self._store = dependencies.storage.store
+        # A range that was found full is searched last, so that no allocation pays for it while another has room.
+        self._last_full: dict[Network, int] = {}
 
     async def networks(self, family: str) -> list[Network]:
         """The ranges that new cluster IPs may come from."""
@@ -111,10 +113,11 @@ class Pools:
 
     def free_ips(self, networks: Sequence[Network]) -> AsyncIterator[Claim]:
         def candidates() -> Iterator[Claim]:
-            for network in networks:
+            for network in sorted(networks, key=lambda each: self._last_full.get(each, -1)):
                 size, kind = network.num_addresses, type(network.network_address)
                 low = min(max(16, size // 16), 256) if size > 16 else 0
                 yield from map(kind, _upper_band_first(usable(network), low, self._storage.random))
+                self._last_full[network] = self._store.revision
 
         return self._free(candidates())
 

@@ -13,6 +13,8 @@ from kubette.registry.resource import Part, Resource, Strategy, Write, selectabl
 
 
 def _prepare(write: Write) -> None:
+    if not shape.needs_cluster_ip(write.obj["spec"]):
+        write.obj["spec"].pop("internalTrafficPolicy", None)
     if write.old:
         shape.drop_what_the_type_dropped(write.obj, write.old)
 

@@ -117,6 +117,12 @@ def _one_topology_mode(annotations: Field) -> None:
         mode.invalid(f"must match annotations[{_OLD_TOPOLOGY}] when both are specified")
 
 
+def _distribution(distribution: Field) -> None:
+    newer = ("PreferSameZone", "PreferSameNode")
+    allowed = "PreferSameTrafficDistribution" in distribution.findings.gates or distribution.old in newer
+    one_of("PreferClose", *(newer if allowed else ()))(distribution)
+
+
 _SPEC = fields(
     _fits_its_type,
     _affinity_timeout,
@@ -130,7 +136,7 @@ _SPEC = fields(
     sessionAffinity=one_of("ClientIP", "None"),
     externalIPs=each(reachable_ip),
     internalTrafficPolicy=one_of("Cluster", "Local"),
-    trafficDistribution=one_of("PreferClose", "PreferSameZone", "PreferSameNode"),
+    trafficDistribution=_distribution,
 )
 valid_service = fields(_source_ranges, metadata=fields(annotations=_one_topology_mode), spec=_SPEC)
 

@@ -96,8 +96,6 @@ def drop_what_the_type_dropped(service: Object, old_service: Object) -> None:
         drop_unchanged("clusterIP", "clusterIPs")
         drop_unchanged("ipFamilies")
         drop_unchanged("ipFamilyPolicy")
-    if not needs_cluster_ip(spec):
-        spec.pop("internalTrafficPolicy", None)
     if may_have_node_ports(old) and not may_have_node_ports(spec) and node_ports_of(spec) <= node_ports_of(old):
         for port in spec.get("ports", ()):
             port.pop("nodePort", None)
