@@ -1,6 +1,7 @@
 """ControllerRevision."""
 
-from kubette.api.checks import fields, immutable, must, non_negative, required
+from kubette.api.checks import always, fields, immutable, non_negative
+from kubette.api.fields import Field
 from kubette.api.ids import CONTROLLER_REVISIONS
 from kubette.api.objects import Object, controller_of
 from kubette.registry.columns import AGE, NAME, column, field_column
@@ -14,11 +15,14 @@ def _controller(revision: Object) -> str:
     return f"{owner['kind'].lower()}{'.' * bool(group)}{group}/{owner['name']}"
 
 
-_DATA = required(must(lambda data: isinstance(data, dict), "must be a JSON object"), detail="data is mandatory")
+def _data(data: Field) -> None:
+    if not data.updating and not isinstance(data.value, dict):
+        data.missing("data must be a JSON object")
+
 
 RESOURCE = Resource(
     CONTROLLER_REVISIONS,
     "ControllerRevision",
-    Strategy(validate=fields(data=(_DATA, immutable), revision=non_negative)),
+    Strategy(validate=fields(data=(always(_data), immutable), revision=non_negative)),
     columns=(NAME, column("Controller", _controller), field_column("Revision", "revision"), AGE),
 )
