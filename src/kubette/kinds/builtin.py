@@ -1,20 +1,32 @@
 """Every resource that is served from the start."""
 
 from kubette.kinds import (
+    api_service,
     authentication,
     authorization,
     certificates,
     coordination,
     discovery,
+    flow_control,
     rbac,
     runtime_class,
     scheduling,
 )
 from kubette.kinds.apps.resources import APPS_RESOURCES
-from kubette.kinds.core import config_map, endpoints, namespace, node, secret, service_account
+from kubette.kinds.core import (
+    config_map,
+    endpoints,
+    limit_range,
+    namespace,
+    node,
+    resource_quota,
+    secret,
+    service_account,
+)
 from kubette.kinds.core.component_status import component_statuses
 from kubette.kinds.custom.definitions import resource as definitions
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.devices import claims, slices
 from kubette.kinds.events import resources as events
 from kubette.kinds.networking import addresses, ingress, network_policy
 from kubette.kinds.pod.resources import pod_resources
@@ -26,7 +38,15 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
     return [
         *authentication.resources(dependencies),
         *authorization.resources(dependencies),
+        api_service.RESOURCE,
         certificates.RESOURCE,
+        *claims.claim_resources(dependencies.context.client),
+        claims.DEVICE_CLASS,
+        slices.RESOURCE,
+        flow_control.FLOW_SCHEMA,
+        flow_control.PRIORITY_LEVEL,
+        limit_range.RESOURCE,
+        resource_quota.RESOURCE,
         *rbac.resources(dependencies),
         *APPS_RESOURCES,
         component_statuses(dependencies.running),

@@ -1,0 +1,98 @@
+"""Rules that the device kinds share."""
+
+import functools
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kubette.api.checks import Rule, all_of, each, fields, max_items, named, required
+from kubette.api.fields import Field
+from kubette.api.names import dns_label, dns_subdomain
+from kubette.kinds.shared.volume_sources import csi_driver_name
+
+if TYPE_CHECKING:
+    from kubette.cel import Environment
+
+_MOST_EXPRESSION_BYTES = _MOST_DATA_BYTES = 10 * 1024
+_MOST_SELECTOR_COST = 1_000_000
+_MOST_ATTRIBUTES = 32
+
+label = required(named(dns_label))
+driver_name = required(csi_driver_name)
+
+
+def at_most(count: int, *rules: Rule) -> Rule:
+    """A list whose items are not even looked at if there are too many."""
+    return lambda items: (max_items(count) if len(items.value) > count else all_of(*rules))(items)
+
+
+def pool_name(name: Field) -> None:
+    if not name:
+        name.missing()
+        return
+    if len(name.value) > 253:
+        name.too_long(253)
+    for part in name.value.split("/"):
+        named(dns_subdomain)(name.holding(part))
+
+
+def attribute_name(name: Field) -> None:
+    """An identifier, which may have a domain before it."""
+    domain, slash, identifier = (name.value or "").rpartition("/")
+    if "/" in domain:
+        return
+    if slash:
+        required(csi_driver_name, detail="the domain must not be empty")(name.holding(domain))
+    if not identifier:
+        name.missing("the name must not be empty")
+        return
+    if len(identifier) > 32:
+        name.too_long(32)
+    if not (identifier.isascii() and identifier.isidentifier()):
+        name.report("FieldValueTypeInvalid", "a valid C identifier must consist of letters, digits and '_'", identifier)
+
+
+def json_object(data: Field) -> None:
+    if not data.is_set:
+        data.missing()
+    elif len(msgspec.json.encode(data.value)) > _MOST_DATA_BYTES:
+        data.too_long(_MOST_DATA_BYTES)
+    elif not isinstance(data.value, dict):
+        data.holding("<value omitted>").invalid("parameters must be a valid JSON object")
+
+
+@functools.cache
+def _environment() -> "Environment":
+    from kubette import cel
+
+    def by_domain(value: cel.Type) -> cel.Type:
+        by_name = cel.map_of(cel.STRING.sized(32), value, _MOST_ATTRIBUTES)
+        return cel.map_of(cel.STRING.sized(63), by_name, _MOST_ATTRIBUTES)
+
+    device = {
+        "driver": cel.STRING.sized(63),
+        "attributes": by_domain(cel.DYN.sized(64)),
+        "capacity": by_domain(cel.QUANTITY),
+    }
+    return cel.Environment({"device": cel.object_of("kubernetes.DRADevice", device)}, with_bind=True)
+
+
+def _expression(expression: Field) -> None:
+    from kubette import cel
+
+    if len(expression.value.encode()) > _MOST_EXPRESSION_BYTES:
+        expression.too_long(_MOST_EXPRESSION_BYTES)
+        return
+    try:
+        program = _environment().compile(expression.value)
+    except cel.CompileError as error:
+        expression.invalid(f"compilation failed: {error}")
+        return
+    if program.result_type not in (cel.BOOL, cel.DYN):
+        expression.invalid(f"must evaluate to bool or the unknown type, not {program.result_type}")
+    elif program.estimated_cost > _MOST_SELECTOR_COST:
+        expression.forbidden("too complex, exceeds cost limit")
+
+
+selectors = at_most(32, each(fields(cel=required(fields(expression=_expression)))))
+opaque = required(fields(lambda config: json_object(config["parameters"]), driver=driver_name))
