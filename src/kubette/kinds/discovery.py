@@ -47,10 +47,11 @@ def _content(endpoint_slice: Object) -> object:
 def _ips_of_family(family: str) -> Rule:
     def check(addresses: Field) -> None:
         for address in addresses:
-            if (parsed := parse_ip(address.value)) and family_of(parsed) != family:
-                addresses.holding(address.value).invalid(f"must be an {family} address")
-            elif parsed and family == "IPv6":
+            parsed = parse_ip(address.value)
+            if parsed and family == "IPv6" and canonical_ip(address.value):
                 named(canonical_ip)(address)
+            elif parsed and family_of(parsed) != family:
+                addresses.holding(address.value).invalid(f"must be an {family} address")
             reachable_ip(address)
 
     return check

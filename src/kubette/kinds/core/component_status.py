@@ -40,9 +40,8 @@ def component_statuses(running: Container[str]) -> Resource:
         # Every read of this server is one of its store, so that is as healthy as the server.
         records = {name: _record(name, name in running or name == _STORE) for name in _NAMES}
         if write.request.verb == "list":
-            return Listing(
-                "v1", _FORM.kind, list(filter(Query(write.request, write.resource).matches, records.values())), {}
-            )
+            query = Query(write.request, write.resource)
+            return Listing("v1", _FORM.kind, [record for record in records.values() if query.matches(record)], {})
         if write.request.name not in records:
             raise NotFound.of(COMPONENT_STATUSES, write.request.name)
         return Single(records[write.request.name])
