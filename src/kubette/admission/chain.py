@@ -14,6 +14,7 @@ from kubette.admission.pod_security.plugin import PodSecurity
 from kubette.admission.priority import Priority
 from kubette.admission.runtime_class import RuntimeClass
 from kubette.admission.service_account import ServiceAccount
+from kubette.admission.storage import DefaultStorageClass, PersistentVolumeClaimResize
 from kubette.registry.resource import Write
 
 PLUGINS: tuple[type[Plugin], ...] = (
@@ -25,6 +26,8 @@ PLUGINS: tuple[type[Plugin], ...] = (
     PodSecurity,
     Priority,
     DefaultTolerationSeconds,
+    DefaultStorageClass,
+    PersistentVolumeClaimResize,
     RuntimeClass,
     CertificateApproval,
     CertificateSigning,

@@ -31,6 +31,7 @@ from kubette.kinds.events import resources as events
 from kubette.kinds.networking import addresses, ingress, network_policy
 from kubette.kinds.pod.resources import pod_resources
 from kubette.kinds.service.resource import service_resource
+from kubette.kinds.storage.resources import STORAGE_RESOURCES
 from kubette.registry.resource import Resource
 
 
@@ -49,6 +50,7 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         resource_quota.RESOURCE,
         *rbac.resources(dependencies),
         *APPS_RESOURCES,
+        *STORAGE_RESOURCES,
         component_statuses(dependencies.running),
         config_map.RESOURCE,
         coordination.LEASE,

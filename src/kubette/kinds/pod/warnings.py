@@ -6,38 +6,20 @@ from itertools import accumulate
 from kubette.api.fields import Field, quote
 from kubette.api.names import label_value
 from kubette.api.objects import Object, dig
-from kubette.api.quantity import parse_quantity
 from kubette.kinds.pod.validation.annotations import CONTAINER_SECCOMP, POD_SECCOMP
 from kubette.kinds.pod.validation.volumes import files_of
 from kubette.kinds.pod.validation.walk import containers_in, keyed
+from kubette.kinds.shared.advice import OLD_VOLUMES, fractional_bytes, old_node_label
 from kubette.kinds.shared.ips import ip_warnings
+from kubette.kinds.shared.node_labels import DEPRECATED_NODE_LABELS
 from kubette.rules.apparmor import annotation_key
 
 APPARMOR_ADVICE = 'deprecated since v1.30; use the "appArmorProfile" field instead'
 
-_NODE_LABELS = {
-    "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
-    "beta.kubernetes.io/os": 'deprecated since v1.14; use "kubernetes.io/os" instead',
-    "failure-domain.beta.kubernetes.io/region": 'deprecated since v1.17; use "topology.kubernetes.io/region" instead',
-    "failure-domain.beta.kubernetes.io/zone": 'deprecated since v1.17; use "topology.kubernetes.io/zone" instead',
-    "beta.kubernetes.io/instance-type": 'deprecated since v1.17; use "node.kubernetes.io/instance-type" instead',
-    "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
-}
 _ANNOTATIONS = {
     "scheduler.alpha.kubernetes.io/critical-pod": 'non-functional in v1.16+; use the "priorityClassName" field instead',
     "security.alpha.kubernetes.io/sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
     "security.alpha.kubernetes.io/unsafe-sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
-}
-_VOLUMES = {
-    "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
-    "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
-    "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
-    "flocker": "deprecated in v1.22, non-functional in v1.25+",
-    "storageos": "deprecated in v1.22, non-functional in v1.25+",
-    "quobyte": "deprecated in v1.22, non-functional in v1.25+",
-    "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
-    "cephfs": "deprecated in v1.28, non-functional in v1.31+",
-    "rbd": "deprecated in v1.28, non-functional in v1.31+",
 }
 _FILE_SOURCES = {
     "configMap": "ConfigMap",
@@ -64,7 +46,7 @@ def pod_warnings(pod: Field) -> Iterator[str]:
     yield from _repeats(spec["imagePullSecrets"], "name")
     yield from (f'{each["name"].path}: invalid empty name ""' for each in spec["imagePullSecrets"] if not each)
     for container in containers_in(spec):
-        yield from _fractional_bytes(container["resources"], "memory", "ephemeral-storage")
+        yield from fractional_bytes(container["resources"], "memory", "ephemeral-storage")
         yield from _hidden_variables(container["env"])
     yield from _ports(port for container in containers_in(spec) for port in container["ports"])
     if (grace := spec["terminationGracePeriodSeconds"]) and grace.value < 0:
@@ -80,24 +62,21 @@ def pod_warnings(pod: Field) -> Iterator[str]:
 
 def _node_labels(spec: Field) -> Iterator[str]:
     yield from (
-        f"{entry.path}: {_NODE_LABELS[key]}" for key, entry in spec["nodeSelector"].entries() if key in _NODE_LABELS
+        f"{entry.path}: {DEPRECATED_NODE_LABELS[key]}"
+        for key, entry in spec["nodeSelector"].entries()
+        if key in DEPRECATED_NODE_LABELS
     )
     affinity = spec["affinity"]["nodeAffinity"]
     preferred = [each["preference"] for each in affinity["preferredDuringSchedulingIgnoredDuringExecution"]]
     for term in (*affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"], *preferred):
         for expression in term["matchExpressions"]:
-            yield from _node_label(expression["key"])
+            yield from old_node_label(expression["key"])
             for value in expression["values"]:
                 yield from (f"{value.path}: {value.value} is invalid, {why}" for why in label_value(value.value))
     for constraint in spec["topologySpreadConstraints"]:
-        yield from _node_label(constraint["topologyKey"])
+        yield from old_node_label(constraint["topologyKey"])
         if not constraint["labelSelector"].is_set:
             yield f"{constraint['labelSelector'].path}: {_MATCHES_NOTHING}"
-
-
-def _node_label(key: Field) -> Iterator[str]:
-    if key.value in _NODE_LABELS:
-        yield f"{key.path}: {key.value} is {_NODE_LABELS[key.value]}"
 
 
 def _annotations(pod: Field) -> Iterator[str]:
@@ -118,10 +97,10 @@ def _annotations(pod: Field) -> Iterator[str]:
 
 
 def _volume(volume: Field) -> Iterator[str]:
-    for kind in volume.value.keys() & _VOLUMES.keys():
-        yield f"{volume[kind.replace('storageos', 'storageOS')].path}: {_VOLUMES[kind]}"
+    for kind in volume.value.keys() & OLD_VOLUMES.keys():
+        yield f"{volume[kind.replace('storageos', 'storageOS')].path}: {OLD_VOLUMES[kind]}"
     if "ephemeral" in volume.value:
-        yield from _fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
+        yield from fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
     subject = f"volume {quote(volume['name'].value)}"
     for kind in volume.value.keys() & _FILE_SOURCES.keys():
         files = [(path, quote(path.rstrip("/"))) for path in files_of(kind, volume.value[kind])]
@@ -162,13 +141,6 @@ def _repeats(items: Field, name: str) -> Iterator[str]:
         if (value := item[name].value or "") in seen:
             yield f"{item[name].path}: duplicate {name} {quote(value)}"
         seen.add(value)
-
-
-def _fractional_bytes(resources: Field, *names: str) -> Iterator[str]:
-    for side in ("limits", "requests"):
-        for name, amount in resources[side].entries():
-            if name in names and parse_quantity(amount.value).millis % 1000:
-                yield f"{amount.path}: fractional byte value {quote(amount.value)} is invalid, must be an integer"
 
 
 def _hidden_variables(variables: Field) -> Iterator[str]:

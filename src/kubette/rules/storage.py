@@ -1,0 +1,57 @@
+"""What the API, the controllers and the scheduler all have to know of claims, volumes and their classes."""
+
+from collections.abc import Iterable
+
+from kubette.api.objects import Key, Object, annotations_of, dig, name_of
+from kubette.api.quantity import Quantity, parse_quantity
+
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+IS_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_WAS_DEFAULT_CLASS = "storageclass.beta.kubernetes.io/is-default-class"
+
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+VOLUME_PROTECTION = "kubernetes.io/pv-protection"
+ATTRIBUTES_PROTECTION = "kubernetes.io/vac-protection"
+
+
+def class_of(obj: Object) -> str:
+    """The StorageClass of a claim or volume. The annotation is older than the field, and outranks it."""
+    return annotations_of(obj).get(CLASS_ANNOTATION, obj["spec"].get("storageClassName", ""))
+
+
+def states_class(claim: Object) -> bool:
+    """An empty class counts: it asks for a volume of no class, where an absent one asks for the default."""
+    return CLASS_ANNOTATION in annotations_of(claim) or "storageClassName" in claim["spec"]
+
+
+def is_default_class(storage_class: Object) -> bool:
+    return "true" in map(annotations_of(storage_class).get, (IS_DEFAULT_CLASS, _WAS_DEFAULT_CLASS))
+
+
+def default_class(classes: Iterable[Object]) -> Object | None:
+    """Of several, the newest, and of those the first by name."""
+    defaults = sorted(filter(is_default_class, classes), key=name_of)
+    return max(defaults, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
+
+
+def requested_size(claim: Object) -> Quantity:
+    return parse_quantity(dig(claim, "spec", "resources", "requests", "storage", default=0))
+
+
+def granted_size(claim: Object) -> Quantity:
+    return parse_quantity(dig(claim, "status", "capacity", "storage", default=0))
+
+
+def volume_size(volume: Object) -> Quantity:
+    return parse_quantity(dig(volume, "spec", "capacity", "storage", default=0))
+
+
+def phase_of(obj: Object) -> str:
+    phase: str = dig(obj, "status", "phase", default="")
+    return phase
+
+
+def claimant(volume: Object) -> Key | None:
+    """The claim that a volume is bound to, or kept for."""
+    reference = volume["spec"].get("claimRef")
+    return None if reference is None else Key(reference.get("namespace", ""), reference.get("name", ""))
