@@ -1,5 +1,6 @@
 """How the API server reaches a node."""
 
+import socket
 from collections.abc import AsyncGenerator, Mapping
 from typing import NamedTuple, Protocol
 
@@ -40,6 +41,9 @@ class NodeEndpoint(Protocol):
     ) -> AsyncGenerator[bytes, None]: ...
 
     async def usage(self) -> NodeUsage: ...
+
+    async def connect(self, address: str, port: int) -> socket.socket:
+        """A TCP connection from the node to one of its pods. Raises OSError."""
 
 
 class Dialer(Protocol):

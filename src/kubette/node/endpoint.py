@@ -1,5 +1,6 @@
 """What a node answers when the API server dials it."""
 
+import socket
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 
@@ -56,6 +57,9 @@ class Endpoint:
         finally:
             if isinstance(chunks, AsyncGenerator):
                 await chunks.aclose()
+
+    async def connect(self, address: str, port: int) -> socket.socket:
+        return await self._runtime.connect(address, port)
 
     async def usage(self) -> NodeUsage:
         running = {
