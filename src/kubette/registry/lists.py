@@ -13,7 +13,7 @@ from kubette.api.status import BadRequest, Expired
 from kubette.registry.query import Query, asked_revision, require_reached, too_old
 from kubette.registry.resource import Resource
 from kubette.registry.storage import Storage
-from kubette.store.contract import Compacted, Page, Record, Store
+from kubette.store.contract import Compacted, Page, Record
 
 # How many records a selector examines before other requests get a turn.
 _STRIDE = 2000
@@ -44,7 +44,7 @@ async def list_objects(storage: Storage, request: Request, resource: Resource) -
     whole = request.options.text("resourceVersion") == "0" and not start.after
     limit = 0 if whole else max(0, request.options.number("limit") or 0)
     try:
-        page = await select(storage.store, resource, query, start.revision, start.after, limit)
+        page = await select(storage, resource, query, start.revision, start.after, limit)
     except Compacted as error:
         raise (_SnapshotExpired(_Position(0, start.after)) if start.after else too_old(start.revision, error)) from None
     metadata: Object = {"resourceVersion": str(page.revision)}
@@ -71,10 +71,11 @@ def _start(request: Request, newest: int) -> _Position:
 
 
 async def select(
-    store: Store, resource: Resource, query: Query, at: int = 0, after: Key | None = None, limit: int = 0
+    storage: Storage, resource: Resource, query: Query, at: int = 0, after: Key | None = None, limit: int = 0
 ) -> Page:
     """The matching records. With a selector, `remaining` counts all that were not examined."""
-    if query.only_key and not at and not after:
+    store = storage.store
+    if query.only_key and not (at or after or query.reads_served_form):
         revision, record = store.revision, await store.get(resource.stored_as, query.only_key)
         return Page([record] if record and query.matches(record) else [], revision, 0)
     if not query.filters:
@@ -82,9 +83,10 @@ async def select(
     found: list[Record] = []
     while True:
         page = await store.scan(resource.stored_as, query.namespace, at=at, after=after, limit=_STRIDE)
-        for examined, record in enumerate(page.records, 1):
+        seen = await storage.selectable(resource, page.records) if query.reads_served_form else page.records
+        for examined, record in enumerate(seen, 1):
             if query.matches(record):
-                found.append(record)
+                found.append(page.records[examined - 1])
                 if len(found) == limit:
                     return Page(found, page.revision, page.remaining + len(page.records) - examined)
         if not page.remaining:

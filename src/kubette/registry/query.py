@@ -42,6 +42,11 @@ class Query:
         self.filters = bool(self._labels.requirements or self._fields)
         self.pinned = by_field.pinned() | ({NAMESPACE: request.namespace} if request.namespace else {})
         """The fields that must have one exact value."""
+        own_fields = {term.key for term in by_field.requirements} - {NAME, NAMESPACE}
+        self.reads_served_form = bool(own_fields and resource.custom_schema)
+        """Whether `matches` must be given records in the resource's version, and not as they are stored."""
+        if self.reads_served_form:
+            self.pinned = {path: value for path, value in self.pinned.items() if path not in own_fields}
         self.namespace = self.pinned.get(NAMESPACE, "")
         one_object = NAME in self.pinned and bool(self.namespace) == resource.namespaced
         self.only_key = Key(self.namespace, self.pinned[NAME]) if one_object else None

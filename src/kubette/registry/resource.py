@@ -165,7 +165,7 @@ class Resource:
     subresources: Sequence[Subresource] = ()
     columns: Sequence[Column] = (NAME, CREATED_AT)
     fields: Mapping[str, Callable[[Object], str]] = field(default_factory=dict)
-    """What field selectors may name, besides the name and namespace. These read the stored form."""
+    """What field selectors may name, besides the name and namespace. A built-in kind's read the stored form."""
     conversion: Conversion | None = None
     needs_no_conversion: Callable[[Document], bool] = lambda _: False
     """Whether a stored object can be served as it is, although the resource has a conversion."""

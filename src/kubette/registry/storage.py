@@ -40,6 +40,11 @@ class Storage:
                 presented[index] = Document.of(_type_first(obj), records[index].revision)
         return presented
 
+    async def selectable(self, resource: Resource, records: Sequence[Record]) -> list[Record]:
+        """The same as `present`, but such that selectors can read them."""
+        presented = await self.present(resource, records)
+        return [each if isinstance(each, Record) else Record(each.key, each.revision, each.data) for each in presented]
+
     async def is_outdated(self, resource: Resource, key: Key) -> bool:
         record = await self.store.get(resource.stored_as, key) if resource.conversion else None
         return record is not None and resource.is_outdated(record)

@@ -18,6 +18,16 @@ MOST_UNREAD_BYTES = 32 * 2**20
 _MOST_EVENTS_AT_ONCE = 500
 
 
+class _Undecided(Document):
+    """A change that has to be converted before it is known whether the watcher wants it."""
+
+    __slots__ = ("change",)
+
+    def __init__(self, change: Change) -> None:
+        super().__init__(change.record.key, change.record.revision, change.record.data)
+        self.change = change
+
+
 class Watcher:
     def __init__(self, storage: Storage, request: Request, resource: Resource, query: Query) -> None:
         self.resource, self.query = resource, query
@@ -43,14 +53,21 @@ class Watcher:
         self._wake()
 
     def offer(self, change: Change) -> None:
-        record, previous = change.record, change.previous
-        if self._closed or record.revision <= self._since:
+        if self._closed or change.record.revision <= self._since:
             return
-        matched = previous is not None and self.query.matches(previous)
-        if not change.deleted and self.query.matches(record):
-            self._push(Event("MODIFIED" if matched else "ADDED", record))
-        elif previous and matched:
-            self._push(Event("DELETED", record if change.deleted else _restamped(previous, record.revision)))
+        if self.query.reads_served_form:
+            self._push(Event("", _Undecided(change)))
+        elif event := self._event(change, change.record, change.previous):
+            self._push(event)
+
+    def _event(self, change: Change, new: Record, old: Record | None) -> Event | None:
+        """`new` and `old` are the two sides of the change as the query reads them."""
+        record, matched = change.record, old is not None and self.query.matches(old)
+        if not change.deleted and self.query.matches(new):
+            return Event("MODIFIED" if matched else "ADDED", record)
+        if change.previous and matched:
+            return Event("DELETED", record if change.deleted else _restamped(change.previous, record.revision))
+        return None
 
     def send_bookmark(self) -> None:
         if self._wants_bookmarks and not self._closed:
@@ -74,9 +91,21 @@ class Watcher:
         self._uncount()
 
     async def next(self) -> Sequence[Event]:
+        while events := await self._take():
+            try:
+                if self.query.reads_served_form:
+                    events = [decided for event in events if (decided := await self._decided(event))]
+                if events:
+                    return await self._presented(events) if self.resource.conversion else events
+            except ApiError as error:
+                self.close()
+                return [Event("ERROR", Document.of(error.status()))]
+        return ()
+
+    async def _take(self) -> list[Event]:
         while not (self._backlog or self._unread):
             if self._closed:
-                return ()
+                return []
             self._uncount()
             self._arrived.clear()
             await self._arrived.wait()
@@ -86,11 +115,15 @@ class Watcher:
             self._backlog, self._unread, self._unread_bytes = self._unread, [], 0
         events = self._backlog[:_MOST_EVENTS_AT_ONCE]
         del self._backlog[:_MOST_EVENTS_AT_ONCE]
-        try:
-            return await self._presented(events) if self.resource.conversion else events
-        except ApiError as error:
-            self.close()
-            return [Event("ERROR", Document.of(error.status()))]
+        return events
+
+    async def _decided(self, event: Event) -> Event | None:
+        if not isinstance(event.document, _Undecided):
+            return event
+        change = event.document.change
+        stored = [change.record, change.previous] if change.previous else [change.record]
+        new, *old = await self._storage.selectable(self.resource, stored)
+        return self._event(change, new, old[0] if old else None)
 
     async def _presented(self, events: list[Event]) -> list[Event]:
         stored = [event.document for event in events if isinstance(event.document, Record)]

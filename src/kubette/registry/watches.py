@@ -48,7 +48,7 @@ class Watches:
         try:
             if announce_end or (not since and "sendInitialEvents" not in options):
                 require_reached(since, store.revision)
-                initial, since, _ = await select(store, resource, query)
+                initial, since, _ = await select(self._storage, resource, query)
             else:
                 initial, since = [], since or store.revision
             missed = store.changes(resource.stored_as, since)
