@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubette.api.objects import clone
-from kubette.api.status import ApiError, Conflict, Invalid
+from kubette.api.status import ApiError, Conflict
 from kubette.schema.builtin import object_meta, schema_of
 from kubette.schema.decode import decode
 from kubette.schema.model import Schema
@@ -211,14 +211,6 @@ def test_owning_a_part_of_what_became_atomic_is_owning_it_all():
     atomic = replace(CUSTOM, properties=CUSTOM.properties | {"spec": Schema(atomic=True)}, decoder=None)
     with pytest.raises(Conflict, match=r'"first": \.spec$'):
         applied(obj, "second", schema=atomic, spec={"b": 1})
-
-
-def test_a_custom_resource_refuses_applied_nulls_unless_it_allows_them():
-    fields = {"plain": Schema("string"), "nullable": Schema("string", nullable=True)}
-    schema = Schema("object", properties={"spec": Schema("object", properties=fields)}, preserves_unknown=True)
-    assert applied(None, "m", schema=schema, spec={"nullable": None})["spec"] == {"nullable": None}
-    with pytest.raises(Invalid, match=r"spec\.plain in body must be of type string"):
-        applied(None, "m", schema=schema, spec={"plain": None})
 
 
 def test_scaling_moves_only_the_replicas_field():

@@ -130,6 +130,7 @@ class _ServiceConnector(aiohttp.BaseConnector):
 
     async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:
         host = req.url.host or ""
+        assert isinstance(req.ssl, ssl.SSLContext)
         name, namespace, _ = host.rsplit(".", 2)
         connection = await self._services.connect(namespace, name, req.url.port or 443)
         try:

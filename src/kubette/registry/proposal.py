@@ -54,6 +54,11 @@ async def mutate(admission: Admission, write: Write) -> None:
         write.request.warnings.append(".metadata.ownerReferences contains duplicate entries, which were dropped")
 
 
+def keeps_nulls(request: Request, form: Form) -> bool:
+    """Other writes drop the nulls that a custom resource's schema does not allow. An apply is validated with them."""
+    return request.patch_type == APPLY_PATCH and form.custom_schema is not None
+
+
 def decode_body(request: Request, form: Form) -> Object:
     _check_type(form, request.body, complete=form.custom_schema is not None)
     try:
@@ -92,7 +97,7 @@ def _decode_applied(request: Request, form: Form, merged: Object) -> Object:
 
 def _decode(request: Request, form: Form, value: Any) -> Object:
     unknown: list[str] = []
-    obj = form.normalize(value, unknown)
+    obj = form.normalize(value, unknown, keep_nulls=keeps_nulls(request, form))
     slips = [f"duplicate field {quote(path)}" for path in request.duplicate_fields]
     slips += [f"unknown field {quote(path)}" for path in unknown]
     if request.patch_type == JSON_PATCH:

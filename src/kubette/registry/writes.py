@@ -14,7 +14,7 @@ from kubette.registry.deletes import remove
 from kubette.registry.gated_fields import drop_gated_fields
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.metadata import validate_metadata
-from kubette.registry.proposal import mutate, propose
+from kubette.registry.proposal import keeps_nulls, mutate, propose
 from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Stale
@@ -155,10 +155,11 @@ async def _prepare_and_validate(write: Write, part: Part) -> None:
         drop_gated_fields(write.form.schema, write.obj, old, write.gates)
     part.prepare(write)
     # Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added.
-    obj = write.obj = write.form.normalize(write.obj)
+    prepared, with_nulls = write.obj, keeps_nulls(write.request, write.form)
+    obj = write.obj = write.form.normalize(prepared)
     if (versioned := resource.strategy.generation) and (old is None or not identical(versioned(obj), versioned(old))):
         obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1 if old else 1
-    root = Field.root(obj, old, write.gates)
+    root = Field.root(write.form.normalize(prepared, keep_nulls=True) if with_nulls else obj, old, write.gates)
     validate_metadata(root["metadata"], resource)
     part.validate(root)
     if part.examine:

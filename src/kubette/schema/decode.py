@@ -11,15 +11,17 @@ from kubette.schema.scalars import STRING_FORMATS, canonical_quantity, whole_if_
 __all__ = ["DecodeError", "decode"]
 
 # Where the walk is: the parent's place, the step from it (a field, key or index), and the struct that has the field.
-# The root holds the list of unknown fields in place of a step. Paths are spelled out only when something is wrong.
+# The root holds the list of unknown fields in place of a step, and may hold _KEEP_NULLS in place of a struct.
+# Paths are spelled out only when something is wrong.
 _Place: TypeAlias = tuple[Any, Any, str]
 _Decoder: TypeAlias = Callable[[Any, _Place], Any]
 
+_KEEP_NULLS = "keep nulls"
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
 _PYTHON_TYPES = {"object": dict, "array": list, "string": str, "boolean": bool}
 
 
-def decode(schema: Schema, value: Any, unknown: list[str] | None = None) -> Object:
+def decode(schema: Schema, value: Any, unknown: list[str] | None = None, *, keep_nulls: bool = False) -> Object:
     """A fresh object: what upstream holds once it has read `value` into its Go type, before defaulting.
 
     Nulls and the zero values that Go omits are dropped, and the fields that it always writes are added. Where Go
@@ -32,8 +34,9 @@ def decode(schema: Schema, value: Any, unknown: list[str] | None = None) -> Obje
 
     Nodes without a `go_type`, as custom resources have, are only pruned: of unknown fields, and of nulls that are not
     `nullable` and have no default. A value of the wrong type is kept there, for validation to report.
+    With `keep_nulls`, so are those nulls.
     """
-    decoded: Object = _decoder_of(schema)(value, (None, unknown, ""))
+    decoded: Object = _decoder_of(schema)(value, (None, unknown, _KEEP_NULLS * keep_nulls))
     return decoded
 
 
@@ -144,7 +147,8 @@ def _choice(schema: Schema) -> _Decoder:
             return None
         if type(value) not in shapes:
             raise _mismatch(value, schema, place)
-        return _decoder_of(shapes[type(value)])(value, place)
+        # Upstream reads these with a decoder of their own, which is silent about unknown fields.
+        return _decoder_of(shapes[type(value)])(value, (None, None, ""))
 
     return decode_choice
 
@@ -200,7 +204,7 @@ def _pruner(schema: Schema) -> _Decoder:
         for key, member in value.items():
             node = schema.properties.get(key, schema.values)
             if node is not None:
-                if member is not None or node.nullable or node.default is not None:
+                if member is not None or _keeps_null(node, place):
                     pruned[key] = _decoder_of(node)(member, (place, key, ""))
             elif schema.preserves_unknown:
                 pruned[key] = _copy(member)
@@ -209,6 +213,10 @@ def _pruner(schema: Schema) -> _Decoder:
         return pruned
 
     return prune
+
+
+def _keeps_null(node: Schema, place: _Place) -> bool:
+    return node.nullable or node.default is not None or (not node.go_type and _steps(place)[0][2] == _KEEP_NULLS)
 
 
 def _copy(value: Any) -> Any:
@@ -242,6 +250,6 @@ def _mismatch(value: Any, schema: Schema, place: _Place, *, shows_number: bool =
     found = _JSON_TYPES.get(type(value), type(value).__name__)
     if shows_number and found == "number":
         found = f"number {value}"
-    fields = [(step, struct) for _, step, struct in _steps(place) if struct]
+    fields = [(step, struct) for _, step, struct in _steps(place)[1:] if struct]
     target = f"struct field {fields[-1][1]}.{'.'.join(step for step, _ in fields)}" if fields else "value"
     return DecodeError(f"json: cannot unmarshal {found} into Go {target} of type {schema.go_type}")

@@ -11,7 +11,7 @@ from kubette.api.ids import CUSTOM_RESOURCE_DEFINITIONS, ResourceId
 from kubette.api.objects import Object, identical, is_terminating, name_of, uid_of
 from kubette.api.status import Forbidden
 from kubette.kinds.dependencies import Dependencies
-from kubette.store.contract import Change, Record
+from kubette.store.contract import Change
 
 if TYPE_CHECKING:
     from kubette.kinds.custom.instances.versions import Versions
@@ -36,7 +36,8 @@ class Serving:
         resource = str(CUSTOM_RESOURCE_DEFINITIONS)
         page = await self._store.scan(resource)
         for record in page.records:
-            self._update(record)
+            definition = record.decode()
+            self._update(definition, 0 if definition["metadata"]["generation"] == 1 else record.revision)
         for change in self._store.changes(resource, page.revision):
             self._follow(change)
         self._store.subscribe(resource, self._follow)
@@ -47,14 +48,13 @@ class Serving:
 
     def _follow(self, change: Change) -> None:
         if not change.deleted:
-            self._update(change.record)
+            self._update(change.record.decode(), change.record.revision)
         elif served := self._served.pop(change.record.key.name, None):
             self._open.discard(uid_of(change.record.decode()))
             for resource in served.resources:
                 self._catalog.remove(resource)
 
-    def _update(self, record: Record) -> None:
-        definition = record.decode()
+    def _update(self, definition: Object, since: int) -> None:
         if not (is_true(definition, "NamesAccepted") or is_true(definition, "Established")):
             return
         if not definition["status"]["acceptedNames"]["kind"]:
@@ -64,12 +64,13 @@ class Serving:
         made_from = [definition["spec"], definition["status"]["acceptedNames"]]
         if before and identical(before.made_from, made_from):
             return
-        served = self._served[name_of(definition)] = self._serve(definition, record.revision, made_from)
-        for resource in before.resources if before else ():
-            if resource not in served.resources:
+        served = self._served[name_of(definition)] = self._serve(definition, since, made_from)
+        if before:
+            before.versions.successor = served.versions
+            for resource in set(before.resources) - set(served.resources):
                 self._catalog.remove(resource)
 
-    def _serve(self, definition: Object, revision: int, made_from: object) -> _Served:
+    def _serve(self, definition: Object, since: int, made_from: object) -> _Served:
         from kubette.kinds.custom.instances.resources import served_resources
         from kubette.kinds.custom.instances.versions import Versions
 
@@ -80,7 +81,6 @@ class Serving:
                 why = "create not allowed while custom resource definition is terminating"
                 raise Forbidden.of(ResourceId(spec["group"], "", spec["names"]["plural"]), name_of(obj), why)
 
-        since = 0 if definition["metadata"]["generation"] == 1 else revision
         versions = Versions(definition, since, self._webhooks)
         built_in = {each.id.api_version for each in self._catalog if not each.custom_schema}
         resources = [

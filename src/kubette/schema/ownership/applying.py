@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from kubette.api.fields import Field, quote
+from kubette.api.fields import quote
 from kubette.api.objects import Object, dig, put
-from kubette.api.status import ApiError, BadRequest, Invalid
+from kubette.api.status import ApiError, BadRequest
 from kubette.schema.model import Schema
 from kubette.schema.ownership.conflicts import refuse_conflicts
 from kubette.schema.ownership.entries import (
@@ -20,7 +20,7 @@ from kubette.schema.ownership.fieldset import Path, difference
 from kubette.schema.ownership.last_applied import KUBECTL, applied_by_client, with_last_applied
 from kubette.schema.ownership.merge import merged, pruned
 from kubette.schema.ownership.shapes import applied_fields
-from kubette.schema.ownership.typecheck import report_nulls, type_errors
+from kubette.schema.ownership.typecheck import type_errors
 from kubette.schema.ownership.updates import (
     changes_between,
     disown,
@@ -60,8 +60,6 @@ def apply(
     if not force:
         inherited = applied_by_client(old, schema, manager.api_version) if manager.name == KUBECTL else {}
         refuse_conflicts(others, difference(changes.written, inherited))
-    if not schema.go_type:
-        _refuse_nulls(new, schema, ignored)
     disown(others, changes)
     if new == old:
         put(entry, "time", previous.get("time"))
@@ -70,14 +68,6 @@ def apply(
     put(metadata, "managedFields", listed(others | {owner_of(entry): entry}))
     result: Object = new | {"metadata": metadata}
     return with_last_applied(result, config) if manager.name == KUBECTL else result
-
-
-def _refuse_nulls(obj: Object, schema: Schema, ignored: tuple[Path, ...]) -> None:
-    root = Field.root({name: value for name, value in obj.items() if (name,) not in ignored})
-    report_nulls(root, schema)
-    if errors := root.findings.errors[:_MOST_ERRORS_SHOWN]:
-        group, name = obj["apiVersion"].rpartition("/")[0], dig(obj, "metadata", "name", default="")
-        raise Invalid.of(group, obj.get("kind", ""), name, errors)
 
 
 def _check(config: Object, schema: Schema, manager: Manager) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubette.api.fields import Field, quote
+from kubette.api.fields import quote
 from kubette.api.objects import Object
 from kubette.schema.model import Schema
 from kubette.schema.ownership.fieldset import describe_step
-from kubette.schema.ownership.shapes import DEDUCED, field_schema, item_key, item_step
+from kubette.schema.ownership.shapes import DEDUCED, item_key, item_step
 
 _SCALARS: dict[str, tuple[str, tuple[type, ...]]] = {
     "string": ("string", (str,)),
@@ -37,21 +37,6 @@ def type_errors(value: Any, schema: Schema) -> Iterator[str]:
         expected, types = _ANY_SCALAR if formatted else _SCALARS[schema.type]
         if type(value) not in types:
             yield f": expected {expected}, got {quote(value)}"
-
-
-def report_nulls(field: Field, schema: Schema) -> None:
-    """Other writes drop the nulls that a custom resource's schema does not allow. An apply is refused for them."""
-    if schema.go_type:
-        return
-    if field.value is None:
-        if schema.type != "any" and not schema.nullable and schema.default is None:
-            field.report("FieldValueTypeInvalid", f'{field.path} in body must be of type {schema.type}: "null"', "null")
-    elif isinstance(field.value, dict):
-        for name in field.value:
-            report_nulls(field[name], field_schema(schema, name))
-    elif isinstance(field.value, list):
-        for item in field:
-            report_nulls(item, schema.items or DEDUCED)
 
 
 def _field_errors(obj: Object, schema: Schema) -> Iterator[str]:

@@ -4,13 +4,13 @@ from typing import Any
 
 from kubette import cel
 from kubette.api.fields import Field
-from kubette.api.objects import Object, identical
+from kubette.api.objects import Object
 from kubette.kinds.custom.instances.effort import Effort
 from kubette.kinds.custom.instances.extensions import check_embedded
 from kubette.kinds.custom.instances.rules import Rules
 from kubette.kinds.custom.instances.shape import node_of
 from kubette.kinds.custom.instances.values import check_values
-from kubette.kinds.custom.keywords import EMBEDDED, RESOURCE_FIELDS
+from kubette.kinds.custom.keywords import EMBEDDED, PRESERVES, RESOURCE_FIELDS
 from kubette.schema.decode import DecodeError, decode
 
 _ANY_RESOURCE = {"type": "object", EMBEDDED: True}
@@ -63,7 +63,8 @@ class Defaults:
 
 def _loses_fields(schema: Object, value: Any) -> bool:
     """An object where the schema has another type keeps none of its fields."""
-    return isinstance(value, dict) and schema.get("type", "object") != "object" and not identical(value, {})
+    has_fields = schema.get("type") == "object" or schema.keys() & {"properties", "additionalProperties", PRESERVES}
+    return isinstance(value, dict) and bool(value) and not has_fields
 
 
 def _check_metadata(default: Field, steps: tuple[str | None, ...]) -> None:

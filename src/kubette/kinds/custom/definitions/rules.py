@@ -51,7 +51,8 @@ class RuleCompiler:
     def compile(self, node: Field, above: tuple[Object, ...], uncorrelatable: str) -> None:
         rules = node[RULES]
         rules.findings = self._findings
-        if not (self_type := cel.type_of_schema(node.value, is_root=node is self.root)):
+        self_type = cel.type_of_schema(node.value, is_root=node is self.root)
+        if not self_type or any(schema.get("type") not in ("object", "array") for schema in above):
             rules.report("InternalError", "internal error: the schema gives these rules no type to work on")
             return
         for place, rule in zip(rules, compile_rules(node.value, self_type), strict=True):

@@ -197,12 +197,13 @@ def _stored_versions(stored: Field, versions: list[Object]) -> None:
     if not stored:
         stored.invalid("must have at least one stored version")
         return
+    unmatched = set(stored.value)
     for version in versions:
-        if version["storage"] and version["name"] not in stored.value:
+        if version["storage"] and version["name"] not in unmatched:
             stored.invalid(f"must have the storage version {version['name']}")
-    names = {version["name"] for version in versions}
+        unmatched.discard(version["name"])
     for name in stored:
-        if name.value not in names:
+        if name.value in unmatched:
             name.invalid(
                 f"missing from spec.versions; objects may still be stored as {name.value}, "
                 "so it must stay there until they are migrated and it is removed from status.storedVersions"

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from kubette.api.fields import quote
 from kubette.api.objects import Object, clone
 from kubette.kinds.custom.keywords import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVES
 from kubette.schema.builtin import object_meta
-from kubette.schema.model import Schema
+from kubette.schema.model import DecodeError, Schema
 
 Defaulter: TypeAlias = Callable[[Any], None]
 
@@ -34,9 +35,15 @@ def node_of(schema: Object, preserving: bool = False) -> Schema:
     if (values := schema.get("additionalProperties")) is not None:
         node.values = node_of(values) if isinstance(values, dict) else _undescribed()
     if schema.get(EMBEDDED):
-        text = Schema("string", go_type="string")
+        text = Schema("string", nullable=True, decoder=_type_name)
         node.properties |= {"apiVersion": text, "kind": text, "metadata": object_meta()}
     return node
+
+
+def _type_name(value: Any, _: object) -> str:
+    if not isinstance(value, str):
+        raise DecodeError(f"the kind and apiVersion of a resource must be strings, not {quote(value)[:40]}")
+    return value
 
 
 def _undescribed() -> Schema:

@@ -1,7 +1,6 @@
 """The versions of one custom kind, and the way of its objects into and out of the store."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 
@@ -25,7 +24,10 @@ class Versions:
 
     def __init__(self, definition: Object, since: int, webhooks: Webhooks) -> None:
         spec, kind = definition["spec"], definition["status"]["acceptedNames"]["kind"]
-        self.stored_as, self.since = stored_as(name_of(definition)), since
+        self.stored_as, self._since = stored_as(name_of(definition)), since
+        self._unaffected: set[int] = set()
+        """The revisions of earlier objects that turned out to need no pruning or defaulting."""
+        self.successor: Versions | None = None
         self.forms: dict[str, Form] = {}
         for version in spec["versions"]:
             schema, api_version = version["schema"]["openAPIV3Schema"], f"{spec['group']}/{version['name']}"
@@ -35,14 +37,27 @@ class Versions:
                 self.storage = self.forms[api_version]
         self.webhook, self._webhooks = dig(spec, "conversion", "webhook"), webhooks
 
+    def is_fresh(self, revision: int) -> bool:
+        return revision > self._since or revision in self._unaffected
+
     def refreshed(self, obj: Object) -> Object:
         """A stored object, pruned and defaulted as its own version's schema now has it."""
         if obj["apiVersion"] not in self.forms:
             raise ApiError(f"request to convert CR from an invalid group/version: {obj['apiVersion']}")
-        # Metadata that was stored before the schema called it embedded may be anything.
-        with suppress(DecodeError):
-            return self.forms[obj["apiVersion"]].normalize(obj)
-        return obj
+        fresh = self.normalized(obj)
+        if not self.is_fresh(revision := int(obj["metadata"]["resourceVersion"])) and fresh == obj:
+            self._unaffected.add(revision)
+        return fresh
+
+    def normalized(self, obj: Object) -> Object:
+        """Pruned and defaulted by the newest definition, if that knows the object's version."""
+        if self.successor:
+            return self.successor.normalized(obj)
+        try:
+            return form.normalize(obj) if (form := self.forms.get(obj["apiVersion"])) else obj
+        except DecodeError:
+            # Metadata that was stored before the schema called it embedded may be anything.
+            return obj
 
     async def converted(self, objects: list[Object], form: Form) -> list[Object]:
         others = [obj for obj in objects if obj["apiVersion"] != form.api_version]
@@ -74,13 +89,14 @@ class VersionView:
             (obj,) = await self._versions.converted([obj], storage)
             storage.default(obj)
         self._admit(obj)
-        return obj
+        # The definition may have changed while this write was on its way.
+        return self._versions.normalized(obj) if self._versions.successor else obj
 
     async def from_stored(self, objects: list[Object]) -> list[Object]:
         return await self._versions.converted([self._versions.refreshed(obj) for obj in objects], self._form)
 
     def needs_no_conversion(self, record: Document) -> bool:
-        return record.revision > self._versions.since and record.data.startswith(self._own_head)
+        return self._versions.is_fresh(record.revision) and record.data.startswith(self._own_head)
 
     def is_outdated(self, record: Document) -> bool:
         return not record.data.startswith(self._storage_head)
@@ -93,7 +109,7 @@ class OwnVersionView:
         self._versions, self.stored_as = versions, versions.stored_as
 
     async def to_stored(self, obj: Object) -> Object:
-        return self._versions.refreshed(obj) if obj["apiVersion"] in self._versions.forms else obj
+        return self._versions.normalized(obj)
 
     async def from_stored(self, objects: list[Object]) -> list[Object]:
         return objects
