@@ -7,12 +7,15 @@ from kubette.kinds import (
     certificates,
     coordination,
     discovery,
+    disruption_budget,
     flow_control,
     rbac,
     runtime_class,
     scheduling,
 )
 from kubette.kinds.apps.resources import APPS_RESOURCES
+from kubette.kinds.autoscaling import resources as autoscaling
+from kubette.kinds.batch import cron_job, job
 from kubette.kinds.core import (
     config_map,
     endpoints,
@@ -50,6 +53,11 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         resource_quota.RESOURCE,
         *rbac.resources(dependencies),
         *APPS_RESOURCES,
+        autoscaling.V1,
+        autoscaling.V2,
+        cron_job.RESOURCE,
+        job.RESOURCE,
+        disruption_budget.RESOURCE,
         *STORAGE_RESOURCES,
         component_statuses(dependencies.running),
         config_map.RESOURCE,
