@@ -28,8 +28,8 @@ from kubette.client.client import Client
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.partition import Link
-from kubette.control.informers import Informers
 from kubette.cluster.runtimes import real_runtimes
+from kubette.control.informers import Informers
 from kubette.node.agent import Agent
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host

@@ -14,7 +14,7 @@ from kubette.control.triggers import Trigger
 from kubette.node.admission import Claim, claim_of, refusal
 from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
-from kubette.node.lifecycle import NEVER, Waiting
+from kubette.node.lifecycle import NEVER, Waiting, container_statuses
 from kubette.node.node_status import NodeSpec, capacity_of
 from kubette.node.parts import Parts
 from kubette.node.pod_status import rejected_status
@@ -62,7 +62,6 @@ class Agent(Reconciler):
         self.workers: dict[Key, PodWorker] = {}
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
-        self._by_sandbox: dict[str, Key] = {}
 
     def triggers(self) -> Iterable[Trigger]:
         return (Trigger(PODS, _work_keys, fields=self._fields),)
@@ -74,7 +73,6 @@ class Agent(Reconciler):
         for sandbox in await self.host.runtime.list_sandboxes():
             key = _work_key(sandbox.config.namespace, sandbox.config.name, sandbox.config.uid)
             self._left_over.setdefault(key, []).append(sandbox)
-            self._by_sandbox[sandbox.id] = key
             self.queue.add(key)
         if disk := self.host.disk:
             for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
@@ -97,6 +95,8 @@ class Agent(Reconciler):
     def resume(self) -> None:
         """Report at once what could not be reported while the API server was out of reach."""
         self._heartbeat.resume()
+        for pod in self.pods.all():
+            self.queue.add(*_work_keys(pod))
         self.hasten()
 
     async def reconcile(self, key: Key) -> Instant | None:
@@ -105,7 +105,6 @@ class Agent(Reconciler):
             return None
         worker = self.workers[key]
         wake = await worker.step(pod)
-        self._by_sandbox |= {sandbox.id: key for sandbox in worker.runs.sandboxes}
         try:
             await self._report(key, worker)
         except (Conflict, NotFound):
@@ -126,7 +125,6 @@ class Agent(Reconciler):
         if pod is None:
             for sandbox in self._left_over.get(key, ()):
                 await self.host.runtime.remove_sandbox(sandbox.id)
-                self._by_sandbox.pop(sandbox.id, None)
             if self._left_over.pop(key, None) and self.host.disk:
                 await asyncio.to_thread(self.host.disk.tear_down, key.name.rpartition("_")[2])
             return False
@@ -165,20 +163,16 @@ class Agent(Reconciler):
         if not ended or (pod and not is_terminating(pod)):
             return
         await worker.runs.remove()
-        self._by_sandbox = {sandbox: owner for sandbox, owner in self._by_sandbox.items() if owner != key}
         if pod is None:
             del self.workers[key]
         elif pod["metadata"].get("deletionGracePeriodSeconds"):
             await self.client.delete(PODS, key_of(pod), uid=uid_of(pod), grace=0)
 
     def _exited(self, run: ContainerStatus) -> None:
-        if key := self._by_sandbox.get(run.sandbox_id):
-            self.queue.add(key)
+        for key, worker in self.workers.items():
+            if not worker.facts.ended and any(sandbox.id == run.sandbox_id for sandbox in worker.runs.sandboxes):
+                self.queue.add(key)
 
 
 def _shows_running(pod: Object) -> bool:
-    entries = (
-        *dig(pod, "status", "containerStatuses", default=()),
-        *dig(pod, "status", "initContainerStatuses", default=()),
-    )
-    return any(dig(entry, "state", "running") for entry in entries)
+    return any(dig(entry, "state", "running") for entry in container_statuses(pod["status"]))

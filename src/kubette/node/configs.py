@@ -1,11 +1,12 @@
 """From a pod's spec to what the runtime is told."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
 from kubette.api.quantity import Quantity, parse_quantity
 from kubette.node.environment import expand
-from kubette.node.lifecycle import IMAGE_ANNOTATION, STREAK_ANNOTATION, Slot, streak
+from kubette.node.lifecycle import IMAGE_ANNOTATION, RESOURCES_ANNOTATION, STREAK_ANNOTATION, Slot, streak
 from kubette.node.pod_status import described
 from kubette.node.references import ConfigError
 from kubette.node.runtime import (
@@ -116,6 +117,7 @@ def container_config(pod: Object, slot: Slot, env: Mapping[str, str], mounts: Se
         ),
         annotations={
             IMAGE_ANNOTATION: container["image"],
+            RESOURCES_ANNOTATION: json.dumps(container.get("resources") or {}),
             STREAK_ANNOTATION: str(streak(slot) + 1 if slot.here else 0),
         },
     )

@@ -45,6 +45,12 @@ class Containers:
     def busy(self) -> bool:
         return bool(self._jobs)
 
+    def retire_jobs(self) -> None:
+        """Only before the runtime is asked, so that what a finished job did is never missed."""
+        for name in [name for name, job in self._jobs.items() if job.task.done()]:
+            del self._jobs[name]
+            self.starting.pop(name, None)
+
     def hasten(self) -> None:
         self._setbacks = {name: setback.hastened() for name, setback in self._setbacks.items()}
 
@@ -87,8 +93,7 @@ class Containers:
                 job.task.cancel()
         for slot in to_stop(slots, overdue=self._parts.clock.now() >= deadline):
             if slot.name not in self._jobs:
-                job_ = self._stop_run(placement, slot, deadline, f"Stopping container {slot.name}")
-                self._begin(placement.pod, slot, job_, deadline)
+                self._begin_stop(placement, slot, deadline, f"Stopping container {slot.name}")
 
     def _assessed(self, placement: Placement, slot: Slot) -> Slot:
         pod, run, now = placement.pod, slot.current, self._parts.clock.now()
@@ -103,10 +108,7 @@ class Containers:
         if run is None or not slot.running:
             return slot._replace(replaced=run is not None and self._replaced.get(slot.name) == run.id)
         if (probes := self._probes.get(run.id)) is None:
-            known = _reported(pod, run.id)
-            probes = self._probes[run.id] = Probes(
-                self._parts, pod, slot, _address(placement), self._changed, known=known
-            )
+            probes = self._probes[run.id] = Probes(self._parts, placement, slot, self._changed)
         ready = probes.ready_from() if slot.role in ("main", "sidecar") else None
         return slot._replace(started=probes.started, ready=ready is not None and ready <= now)
 
@@ -120,8 +122,7 @@ class Containers:
             self._replaced[slot.name] = slot.current.id
             why += ", will be restarted"
         grace = dig(slot.spec, f"{failed}Probe", "terminationGracePeriodSeconds", default=grace_period(placement.pod))
-        deadline = self._parts.clock.now() + grace
-        self._begin(placement.pod, slot, self._stop_run(placement, slot, deadline, why), deadline)
+        self._begin_stop(placement, slot, self._parts.clock.now() + grace, why)
 
     def _note_crash_loop(self, pod: Object, slot: Slot) -> None:
         if slot.current and self._backed_off.get(slot.name) != slot.current.id:
@@ -133,8 +134,6 @@ class Containers:
         label = f"container {slot.name} of {key_of(pod)}"
 
         def finished(task: asyncio.Task[None]) -> None:
-            del self._jobs[slot.name]
-            self.starting.pop(slot.name, None)
             if not task.cancelled() and (error := task.exception()):
                 self._set_back(slot, Waiting("RunContainerError", repr(error)))
             self._changed()
@@ -150,8 +149,9 @@ class Containers:
         self._setbacks[slot.name] = Setback.after(earlier, waiting, self._parts.clock.now(), slot.spec["image"])
 
     async def _start(self, placement: Placement, slot: Slot, sandbox_id: str) -> None:
+        failures = setback.failures if (setback := self._setbacks.get(slot.name)) else 0
         try:
-            container_id = await self._launcher.start(placement, slot, sandbox_id)
+            container_id = await self._launcher.start(placement, slot, sandbox_id, failures)
         except NotLaunched as failure:
             waiting = Waiting(*failure.args)
             shown = waiting.reason if "Image" in waiting.reason else waiting.message
@@ -163,9 +163,9 @@ class Containers:
             deadline = self._parts.clock.now() + grace_period(placement.pod)
             await self._stop(placement, slot, container_id, deadline, "FailedPostStartHook")
 
-    async def _stop_run(self, placement: Placement, slot: Slot, deadline: Instant, why: str) -> None:
+    def _begin_stop(self, placement: Placement, slot: Slot, deadline: Instant, why: str) -> None:
         assert slot.current is not None
-        await self._stop(placement, slot, slot.current.id, deadline, why)
+        self._begin(placement.pod, slot, self._stop(placement, slot, slot.current.id, deadline, why), deadline)
 
     async def _stop(self, placement: Placement, slot: Slot, container_id: str, deadline: Instant, why: str) -> None:
         clock, events = self._parts.clock, self._parts.events
@@ -187,18 +187,8 @@ class Containers:
         if "sleep" in handler:
             await self._parts.clock.sleep(min(handler["sleep"].get("seconds", 0), timeout or NEVER))
             return True
-        problem = await self._parts.host.perform(run, purpose, aimed(handler, slot.spec, _address(placement)), timeout)
+        problem = await self._parts.host.perform(run, purpose, aimed(handler, slot.spec, placement.address), timeout)
         if problem is not None:
             name = f"P{purpose[1:]}Hook"
             self._parts.events.warning(placement.pod, f"Failed{name}", f"{name} failed: {problem}", slot.field_path)
         return problem is None
-
-
-def _address(placement: Placement) -> str:
-    return placement.ips[0] if placement.ips else placement.host_ip
-
-
-def _reported(pod: Object, container_id: str) -> Object:
-    fields = ("containerStatuses", "initContainerStatuses")
-    entries = (entry for field in fields for entry in dig(pod, "status", field, default=()))
-    return next((entry for entry in entries if entry.get("containerID", "").endswith(container_id)), {})

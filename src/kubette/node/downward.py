@@ -19,6 +19,10 @@ class Placement(NamedTuple):
     ips: Sequence[str]
     allocatable: Mapping[str, str]
 
+    @property
+    def address(self) -> str:
+        return self.ips[0] if self.ips else self.host_ip
+
 
 def field_value(placement: Placement, path: str) -> str:
     pod, ips = placement.pod, placement.ips

@@ -9,6 +9,7 @@ from kubette.api.ids import PODS
 from kubette.api.objects import Key, Object, dig, key_of
 from kubette.api.status import BadRequest, NotFound
 from kubette.node.agent import Agent
+from kubette.node.lifecycle import container_statuses
 from kubette.node.runtime import ContainerStats, RuntimeFailure
 
 _WAITING_FOR = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
@@ -18,8 +19,7 @@ _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.5, 60
 
 def logged_run(status: Object, pod: str, container: str, *, previous: bool) -> str:
     """The id of the run whose log is meant."""
-    fields = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
-    entry = next((each for field in fields for each in status.get(field, ()) if each["name"] == container), None)
+    entry = next((each for each in container_statuses(status) if each["name"] == container), None)
     subject = f'container "{container}" in pod "{pod}"'
     if entry is None:
         raise BadRequest(f"{subject} is not available")

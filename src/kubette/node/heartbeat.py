@@ -9,7 +9,7 @@ from kubette.api.status import AlreadyExists, ApiError, Conflict
 from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
-from kubette.control.triggers import Trigger, own
+from kubette.control.triggers import Trigger
 from kubette.node.node_status import NodeSpec, last_heartbeat, new_node, node_status
 from kubette.node.runtime import Machine, Runtime, RuntimeFailure
 
@@ -28,9 +28,9 @@ class Heartbeat(Reconciler):
     ) -> None:
         """`connected` is called when the node has got its pod ranges."""
         super().__init__(context)
-        self.events.host = spec.name
         self._spec, self._runtime, self._machine, self._connected = spec, runtime, machine, connected
         self._key, self._lease_key = Key("", spec.name), Key("kube-node-lease", spec.name)
+        self._fields = f"metadata.name={spec.name}"
         self._version = ""
         self._lease: Object | None = None
         self._renewed: Instant = 0
@@ -39,7 +39,7 @@ class Heartbeat(Reconciler):
         """As it was last seen."""
 
     def triggers(self) -> Iterable[Trigger]:
-        return (own(NODES, fields=f"metadata.name={self._spec.name}"),)
+        return (Trigger(NODES, lambda _: (self._key, self._lease_key), fields=self._fields),)
 
     async def register(self) -> None:
         """On return the Node is Ready."""
@@ -54,14 +54,13 @@ class Heartbeat(Reconciler):
         await self._take_cidrs()
         await self._renew()
         self.start()
-        self.resume()
 
     def resume(self) -> None:
         self.queue.add(self._key)
         self.queue.add(self._lease_key)
 
     async def reconcile(self, key: Key) -> Instant | None:
-        nodes = self.informers.informer(NODES, fields=f"metadata.name={self._spec.name}").cache
+        nodes = self.informers.informer(NODES, fields=self._fields).cache
         if (node := nodes.get(self._key)) is None:
             return None
         self.node = node

@@ -30,10 +30,15 @@ class Host(Protocol):
     def disk(self) -> "Disk | None":
         """Where volumes are kept. A simulated node keeps none."""
 
+    @property
+    def resizes(self) -> bool:
+        """Whether a running container follows a change to its resources."""
+
     def resolver(self) -> DnsConfig:
         """The machine's own DNS settings."""
 
-    def images_for(self, pod: Object, container: Object) -> Images: ...
+    def images_for(self, pod: Object, container: Object, failures: int) -> Images:
+        """`failures` counts the tries in a row that have not started the container."""
 
     def unsupported(self, pod: Object, container: Object) -> list[str]:
         """What the container asks for that this node cannot give."""

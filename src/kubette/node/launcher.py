@@ -8,9 +8,17 @@ from kubette.api.ids import SECRETS, SERVICES, ResourceId
 from kubette.api.objects import Key, Object, dig, namespace_of, uid_of
 from kubette.api.status import ApiError
 from kubette.base.clock import Instant
-from kubette.node.configs import container_config, dns_config, next_attempt, require_non_root, sandbox_config
+from kubette.node.configs import (
+    container_config,
+    dns_config,
+    next_attempt,
+    require_non_root,
+    sandbox_config,
+    wants_cluster_dns,
+)
 from kubette.node.downward import Placement
 from kubette.node.environment import environment, service_variables
+from kubette.node.host import Images
 from kubette.node.images.credentials import credentials_for
 from kubette.node.lifecycle import NEVER, Slot
 from kubette.node.parts import Parts
@@ -75,18 +83,21 @@ class Launcher:
 
     async def run_sandbox(self, pod: Object, attempt: int) -> SandboxStatus:
         host = self._parts.host
+        if host.disk and wants_cluster_dns(pod) and not self._parts.spec.cluster_dns:
+            message = 'This node has no cluster DNS, so the pod falls back to the "Default" DNS policy.'
+            self._parts.events.warning(pod, "MissingClusterDNS", message)
         try:
             dns = dns_config(pod, self._parts.spec.cluster_dns, host.resolver())
             return await host.runtime.run_sandbox(sandbox_config(pod, attempt, dns))
         except (ConfigError, RuntimeFailure) as error:
             raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
 
-    async def start(self, placement: Placement, slot: Slot, sandbox_id: str) -> str | None:
+    async def start(self, placement: Placement, slot: Slot, sandbox_id: str, failures: int) -> str | None:
         """Returns the container's id, or None if it was made but did not start, which counts as a run."""
         pod, events, runtime = placement.pod, self._parts.events, self._parts.host.runtime
         if lacking := self._parts.host.unsupported(pod, slot.spec):
             raise NotLaunched("CreateContainerConfigError", f"this node does not support {'; '.join(lacking)}")
-        image = await self._image(pod, slot)
+        image = await self._image(pod, slot, self._parts.host.images_for(pod, slot.spec, failures))
         try:
             require_non_root(pod, slot.spec, image)
             container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot))
@@ -114,9 +125,9 @@ class Launcher:
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
         return container_config(pod, slot, env, mounts)
 
-    async def _image(self, pod: Object, slot: Slot) -> ImageStatus:
+    async def _image(self, pod: Object, slot: Slot, images: Images) -> ImageStatus:
         name, policy, events = slot.spec["image"], slot.spec.get("imagePullPolicy"), self._parts.events
-        images, clock = self._parts.host.images_for(pod, slot.spec), self._parts.clock
+        clock = self._parts.clock
         try:
             if (image := await images.image_status(name)) and policy != "Always":
                 events.normal(pod, "Pulled", f'Container image "{name}" already present on machine', slot.field_path)

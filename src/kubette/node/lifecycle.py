@@ -20,7 +20,9 @@ SPEC_FIELDS: dict[Role, str] = {
 }
 NEVER = math.inf
 # Kept on each container, so that they outlive the agent.
-STREAK_ANNOTATION, IMAGE_ANNOTATION = "kubette.dev/restart-streak", "kubette.dev/image-in-spec"
+STREAK_ANNOTATION = "kubette.dev/restart-streak"
+IMAGE_ANNOTATION = "kubette.dev/image-in-spec"
+RESOURCES_ANNOTATION = "kubette.dev/resources"
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF, _FORGIVEN_AFTER = 10, 300, 600
 
@@ -72,6 +74,11 @@ def containers_of(pod: Object) -> Iterator[tuple[Object, Role]]:
         yield container, "main"
     for container in spec.get("ephemeralContainers") or ():
         yield container, "ephemeral"
+
+
+def container_statuses(status: Object) -> list[Object]:
+    fields = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+    return [entry for field in fields for entry in status.get(field) or ()]
 
 
 def will_restart(pod: Object, slot: Slot) -> bool:
@@ -163,26 +170,25 @@ def grace_period(pod: Object) -> int:
 
 def reported_runs(pod: Object, now: Instant) -> Iterator[ContainerStatus]:
     """Each container's last run as the pod's status tells it, for when the runtime has forgotten it."""
-    for field in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"):
-        for entry in dig(pod, "status", field, default=()):
-            if running := dig(entry, "state", "running"):
-                lost = "The container was gone when its node started again"
-                ended = {**running, "exitCode": 137, "reason": "ContainerStatusUnknown", "message": lost}
-            elif not (ended := dig(entry, "state", "terminated") or dig(entry, "lastState", "terminated")):
-                continue
-            started, finished = (parse_time(at) if (at := ended.get(k)) else now for k in ("startedAt", "finishedAt"))
-            yield ContainerStatus(
-                id=entry.get("containerID", "").rpartition("/")[2],
-                sandbox_id="",
-                name=entry["name"],
-                attempt=entry.get("restartCount", 0),
-                image=entry.get("image", ""),
-                image_id=entry.get("imageID", ""),
-                state="exited",
-                created_at=started,
-                started_at=started,
-                finished_at=finished,
-                exit_code=ended.get("exitCode", 0),
-                reason=ended.get("reason", ""),
-                message=ended.get("message", ""),
-            )
+    for entry in container_statuses(pod.get("status") or {}):
+        if running := dig(entry, "state", "running"):
+            lost = "The container was gone when its node started again"
+            ended = {**running, "exitCode": 137, "reason": "ContainerStatusUnknown", "message": lost}
+        elif not (ended := dig(entry, "state", "terminated") or dig(entry, "lastState", "terminated")):
+            continue
+        started, finished = (parse_time(at) if (at := ended.get(k)) else now for k in ("startedAt", "finishedAt"))
+        yield ContainerStatus(
+            id=entry.get("containerID", "").rpartition("/")[2],
+            sandbox_id="",
+            name=entry["name"],
+            attempt=entry.get("restartCount", 0),
+            image=entry.get("image", ""),
+            image_id=entry.get("imageID", ""),
+            state="exited",
+            created_at=started,
+            started_at=started,
+            finished_at=finished,
+            exit_code=ended.get("exitCode", 0),
+            reason=ended.get("reason", ""),
+            message=ended.get("message", ""),
+        )

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from kubette.api.conditions import find_condition, set_condition
 from kubette.api.objects import Object, put
-from kubette.api.quantity import Quantity, parse_quantity
+from kubette.api.quantity import Quantity
 from kubette.api.timestamps import format_time, parse_time
 from kubette.api.versions import KUBERNETES_VERSION
 from kubette.base.clock import Instant
 from kubette.node.runtime import Machine
+from kubette.rules.resources import amounts_of, resource_list
 
 RUNTIME_ANNOTATION = "kubette.dev/runtime"
 """Marks the Nodes that kubette itself runs."""
@@ -35,12 +36,13 @@ class NodeSpec(NamedTuple):
 
 
 def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
-    measured = {"cpu": machine.cpus, "memory": machine.memory_bytes, "ephemeral-storage": machine.storage_bytes}
-    capacity = {
-        name: str(amount if name == "cpu" else Quantity.of(amount, "binary")) for name, amount in measured.items()
+    measured = {
+        "cpu": Quantity.of(machine.cpus),
+        "memory": Quantity.of(machine.memory_bytes, "binary"),
+        "ephemeral-storage": Quantity.of(machine.storage_bytes, "binary"),
+        "pods": Quantity.of(_MOST_PODS),
     }
-    chosen = {name: str(parse_quantity(amount)) for name, amount in spec.capacity.items()}
-    return capacity | {"pods": str(_MOST_PODS)} | chosen
+    return resource_list(measured | amounts_of(spec.capacity))
 
 
 def new_node(spec: NodeSpec, machine: Machine, runtime: str) -> Object:

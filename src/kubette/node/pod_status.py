@@ -1,13 +1,24 @@
 """A pod's status as a kubelet words it."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubette.api.conditions import find_condition, set_condition
+from kubette.api.conditions import find_condition, remove_condition, set_condition
 from kubette.api.objects import Object, dig, name_of, namespace_of, put, uid_of
 from kubette.api.timestamps import format_time
 from kubette.base.clock import Instant
-from kubette.node.lifecycle import Slot, Waiting, back_off, final_phase, restart_at, streak, uninitialized, will_restart
+from kubette.node.lifecycle import (
+    RESOURCES_ANNOTATION,
+    Slot,
+    Waiting,
+    back_off,
+    final_phase,
+    restart_at,
+    streak,
+    uninitialized,
+    will_restart,
+)
 from kubette.node.runtime import ContainerStatus
 
 _OWN_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
@@ -27,6 +38,7 @@ class Facts(NamedTuple):
     runtime: str
     host_ip: str
     started: Instant
+    resizes: bool = True
     has_sandbox: bool = False
     ips: Sequence[str] = ()
     ending: bool = False
@@ -106,6 +118,11 @@ def _set_conditions(status: Object, pod: Object, facts: Facts, now: Instant) -> 
     report("Ready", not_ready or _closed_gates(pod, status))
     report("ContainersReady", not_ready)
     report("PodScheduled", None)
+    if any(_resources(slot, facts) != (slot.spec.get("resources") or {}) for slot in facts.slots):
+        message = "This node cannot resize a running container: the change takes effect when it restarts"
+        set_condition(status, "PodResizePending", True, now, "Infeasible", message, **common)
+    else:
+        remove_condition(status, "PodResizePending")
     order = {kind: place for place, kind in enumerate(_OWN_CONDITIONS)}
     status["conditions"] = sorted(status["conditions"], key=lambda condition: order.get(condition["type"], -1))
 
@@ -144,10 +161,17 @@ def _container_status(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Ob
     if slot.role != "ephemeral":
         entry["started"] = slot.started
         if run:
-            entry["resources"] = slot.spec.get("resources") or {}
-            put(entry, "allocatedResources", dig(slot.spec, "resources", "requests"))
+            entry["resources"] = _resources(slot, facts)
+            put(entry, "allocatedResources", dig(entry, "resources", "requests"))
     put(entry, "volumeMounts", [_mount_status(mount) for mount in slot.spec.get("volumeMounts") or ()])
     return entry
+
+
+def _resources(slot: Slot, facts: Facts) -> Object:
+    """Those that are in force."""
+    fixed = slot.current.annotations if slot.current and slot.running and not facts.resizes else {}
+    written = fixed.get(RESOURCES_ANNOTATION)
+    return dict(json.loads(written) if written else slot.spec.get("resources") or {})
 
 
 def _waiting(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Waiting | None:

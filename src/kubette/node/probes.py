@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from kubette.api.objects import Object
 from kubette.base.clock import Instant
+from kubette.node.downward import Placement
 from kubette.node.host import Purpose
-from kubette.node.lifecycle import Slot
+from kubette.node.lifecycle import Slot, container_statuses
 from kubette.node.parts import Parts
 
 # A server rarely listens in the instant that it starts, and should not lose a whole period for that.
@@ -24,13 +25,14 @@ def aimed(handler: Object, container: Object, address: str) -> Object:
 
 
 class Probes:
-    def __init__(
-        self, parts: Parts, pod: Object, slot: Slot, address: str, changed: Callable[[], None], *, known: Object
-    ) -> None:
-        """`known` is what the pod's status says of this very container: it holds until a probe says otherwise."""
+    def __init__(self, parts: Parts, placement: Placement, slot: Slot, changed: Callable[[], None]) -> None:
         assert slot.current is not None
-        self._parts, self._pod, self._slot, self._address, self._changed = parts, pod, slot, address, changed
+        self._parts, self._slot, self._changed = parts, slot, changed
+        self._pod, self._address = placement.pod, placement.address
         self._id, self._since = slot.current.id, slot.current.started_at or 0
+        # What was reported of this very run before the agent restarted holds until a probe says otherwise.
+        reported = container_statuses(self._pod.get("status") or {})
+        known = next((entry for entry in reported if entry.get("containerID", "").endswith(self._id)), {})
         self._tasks: dict[Purpose, asyncio.Task[None]] = {}
         self._passing = bool(known.get("ready"))
         self.started = "startupProbe" not in slot.spec or bool(known.get("started"))

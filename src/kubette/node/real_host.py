@@ -15,13 +15,15 @@ _RESOLV_CONF = Path("/etc/resolv.conf")
 
 
 class RealHost:
+    resizes = False
+
     def __init__(self, runtime: Runtime, disk: Disk) -> None:
         self.runtime, self.disk = runtime, disk
 
     def resolver(self) -> DnsConfig:
         return parse_resolv_conf(_RESOLV_CONF.read_text(errors="replace") if _RESOLV_CONF.exists() else "")
 
-    def images_for(self, pod: Object, container: Object) -> Images:
+    def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         return self.runtime
 
     def unsupported(self, pod: Object, container: Object) -> list[str]:

@@ -27,11 +27,7 @@ class Runs:
 
     async def slots(self, pod: Object, starting: Mapping[str, int]) -> list[Slot]:
         """The attempts in `starting` are left out, since their hooks have yet to end. Older runs are removed."""
-        # An attempt may end while the runtime answers, so this must be what held before.
-        starting = dict(starting)
-        known: dict[str, dict[int, ContainerStatus]] = {
-            name: {run.attempt: run} for name, run in self._reported.items()
-        }
+        known = {name: {run.attempt: run} for name, run in self._reported.items()}
         for sandbox in list(self.sandboxes):
             runs = await self._runtime.list_containers(sandbox.id)
             if not runs and sandbox is not self.sandboxes[-1]:
@@ -54,6 +50,9 @@ class Runs:
             here = bool(current and current.sandbox_id == present and self.sandbox)
             slots.append(Slot(container, role, current, previous, here))
         return slots
+
+    async def bytes_written(self, slot: Slot) -> int:
+        return await self._runtime.container_disk_usage(slot.current.id) if slot.current and slot.running else 0
 
     async def stop(self) -> None:
         for index, sandbox in enumerate(self.sandboxes):

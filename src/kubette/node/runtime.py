@@ -233,3 +233,6 @@ class Runtime(Protocol):
         """A TCP connection made from the node, as probes need. Raises OSError as `connect` does."""
 
     async def container_stats(self, container_id: str) -> ContainerStats: ...
+
+    async def container_disk_usage(self, container_id: str) -> int:
+        """The bytes in its log and in the files that it wrote outside its volumes."""

@@ -23,6 +23,7 @@ from kubette.node.pod_status import Facts, pod_status
 from kubette.node.runs import Runs
 from kubette.node.runtime import SandboxStatus
 from kubette.node.setbacks import Setback
+from kubette.node.storage_limits import has_storage_limits, storage_complaint
 from kubette.rules.pods import is_finished
 
 _DEADLINE_EXCEEDED = Waiting("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
@@ -42,8 +43,9 @@ class PodWorker:
         self._containers = Containers(parts, self._launcher, changed)
         self._setback: Setback | None = None
         self._stop_by = self._measure_at = NEVER
-        self.facts = Facts((), parts.host.runtime.name, parts.address, parse_time(started) if started else int(now))
-        if parts.host.disk and any(dig(each, "emptyDir", "sizeLimit") for each in pod["spec"].get("volumes") or ()):
+        since = parse_time(started) if started else int(now)
+        self.facts = Facts((), parts.host.runtime.name, parts.address, since, resizes=parts.host.resizes)
+        if parts.host.disk and has_storage_limits(pod):
             self._measure_at = now + _MEASURE_SECONDS
 
     def status(self) -> Object:
@@ -60,6 +62,7 @@ class PodWorker:
         self.pod = pod or self.pod
         if self.facts.ended:
             return NEVER
+        self._containers.retire_jobs()
         slots = self._containers.assess(self._placement, await self.runs.slots(self.pod, self._containers.starting))
         await self._check_limits(slots)
         if self._is_ending(slots) or pod is None:
@@ -92,7 +95,9 @@ class PodWorker:
             self.facts = self.facts._replace(failure=_DEADLINE_EXCEEDED)
         elif disk and now >= self._measure_at:
             self._measure_at = now + _MEASURE_SECONDS
-            if complaint := await asyncio.to_thread(disk.over_limit, self.pod):
+            scratch = await asyncio.to_thread(disk.scratch_bytes, self.pod)
+            written = {slot.name: await self.runs.bytes_written(slot) for slot in slots}
+            if complaint := storage_complaint(self.pod, scratch, written):
                 events.warning(self.pod, "Evicted", complaint)
                 self.facts = self.facts._replace(failure=Waiting("Evicted", complaint))
 

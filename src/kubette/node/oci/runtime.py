@@ -36,6 +36,7 @@ from kubette.node.runtime import (
     SandboxConfig,
     SandboxStatus,
 )
+from kubette.node.volumes.files import bytes_used
 
 _T = TypeVar("_T")
 
@@ -309,3 +310,8 @@ class OciRuntime:
     async def container_stats(self, container_id: str) -> ContainerStats:
         cgroups, known = self._node.cgroups, self._container(container_id).status.id
         return ContainerStats(self._node.clock.now(), cgroups.cpu_nanoseconds(known), cgroups.working_set_bytes(known))
+
+    async def container_disk_usage(self, container_id: str) -> int:
+        container = self._container(container_id)
+        with _reported():
+            return container.log.stat().st_size + await asyncio.to_thread(bytes_used, container.bundle / "upper")

@@ -31,6 +31,7 @@ class _ScriptedImages(NamedTuple):
 
 class SimulatedHost:
     disk = None
+    resizes = True
 
     def __init__(self, runtime: SimulatedRuntime, scripts: Scripts) -> None:
         self.runtime, self._scripts = runtime, scripts
@@ -38,12 +39,12 @@ class SimulatedHost:
     def resolver(self) -> DnsConfig:
         return DnsConfig()
 
-    def images_for(self, pod: Object, container: Object) -> Images:
+    def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         role = next(role for each, role in containers_of(pod) if each["name"] == container["name"])
         pull_error = ""
         # A bad annotation is reported when the container is made.
         with suppress(ValueError):
-            pull_error = self._scripts.behaviour(pod, container, role, 0).pull_error
+            pull_error = self._scripts.behaviour(pod, container, role, failures).pull_error
         return _ScriptedImages(self.runtime, pull_error, preloaded=container.get("imagePullPolicy") == "Never")
 
     def unsupported(self, pod: Object, container: Object) -> list[str]:

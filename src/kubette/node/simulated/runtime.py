@@ -203,3 +203,6 @@ class SimulatedRuntime:
 
     async def container_stats(self, container_id: str) -> ContainerStats:
         return self.container(container_id).stats()
+
+    async def container_disk_usage(self, container_id: str) -> int:
+        return len(self.container(container_id).behaviour.logs.encode())

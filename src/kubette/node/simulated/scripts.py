@@ -32,7 +32,7 @@ PREFIX = "kubette.dev/"
 
 class Behaviour(NamedTuple):
     pull_error: str = ""
-    """The message with which pulling the image fails. True gives a usual one."""
+    """The message with which pulling the image fails. True gives a usual one. Here an attempt is a pull."""
     start_after: float = 0
     """Seconds in ContainerCreating."""
     ready: bool = True

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from kubette.api.objects import Object, dig, uid_of
-from kubette.api.quantity import parse_quantity
+from kubette.api.objects import Object, uid_of
 from kubette.node.environment import expand
 from kubette.node.references import ConfigError
 from kubette.node.runtime import Mount
+from kubette.node.storage_limits import empty_dirs
 from kubette.node.volumes.files import bytes_used, check_host_path, replace_files, share_with_group, sub_path
 from kubette.node.volumes.sources import Files, Foreign, HostPath, Scratch, Volume, mount_failure
 
@@ -105,10 +105,9 @@ class Disk:
             if "$(" in expand(expression.replace("$$", ""), dict.fromkeys(known, "")):
                 raise ConfigError(f"missing value for a variable in subPathExpr {expression}")
             inside = expand(expression, known)
-        read_only = (
-            use.get("readOnly") or isinstance(volume, Files) or (isinstance(volume, HostPath) and volume.read_only)
-        )
-        return Mount(str(sub_path(path, inside) if inside else path), use["mountPath"], bool(read_only))
+        fixed = isinstance(volume, Files) or (isinstance(volume, HostPath) and volume.read_only)
+        source = sub_path(path, inside) if inside else path
+        return Mount(str(source), use["mountPath"], fixed or bool(use.get("readOnly")), pinned=bool(inside))
 
     def _message_file(self, uid: str, container: str, attempt: int) -> Path:
         return self._pods / uid / "messages" / f"{container}.{attempt}"
@@ -120,14 +119,13 @@ class Disk:
             file.seek(max(0, path.stat().st_size - _LONGEST_TERMINATION_MESSAGE))
             return file.read(_LONGEST_TERMINATION_MESSAGE)
 
-    def over_limit(self, pod: Object) -> str | None:
-        """A complaint about an emptyDir that has outgrown its sizeLimit."""
-        for volume in pod["spec"].get("volumes") or ():
-            if limit := parse_quantity(dig(volume, "emptyDir", "sizeLimit", default="0")):
-                path = self._place(uid_of(pod), volume["name"], Scratch(bool(volume["emptyDir"].get("medium"))))
-                if path.exists() and bytes_used(path) > limit.units:
-                    return f'Usage of EmptyDir volume "{volume["name"]}" exceeds the limit "{limit}". '
-        return None
+    def scratch_bytes(self, pod: Object) -> dict[str, int]:
+        """How much each emptyDir holds."""
+        places = {
+            name: self._place(uid_of(pod), name, Scratch(bool(source.get("medium"))))
+            for name, source in empty_dirs(pod).items()
+        }
+        return {name: bytes_used(path) for name, path in places.items() if path.exists()}
 
     def tear_down(self, uid: str) -> None:
         for root in (self._pods, self._memory):
