@@ -22,7 +22,6 @@ from typing import NamedTuple
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
 from kubette.api.request import User
-from kubette.auth.authorization import MASTERS
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.cluster.control_plane import ControlPlane
@@ -38,6 +37,7 @@ from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.runtime import SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
+from kubette.rules.identities import MASTERS
 
 
 class _Node(NamedTuple):

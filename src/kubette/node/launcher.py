@@ -1,11 +1,11 @@
 """Gets a pod what it needs to run: volumes, a sandbox, images, and each container in turn."""
 
 import asyncio
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
 
 from kubette.api.ids import SECRETS, SERVICES, ResourceId
-from kubette.api.objects import Key, Object, dig, namespace_of, uid_of
+from kubette.api.objects import Key, Object, dig, uid_of
 from kubette.api.status import ApiError
 from kubette.base.clock import Instant
 from kubette.node.configs import (
@@ -26,6 +26,8 @@ from kubette.node.references import ConfigError, data_of
 from kubette.node.runtime import ContainerConfig, ImageStatus, InvalidImageName, RuntimeFailure, SandboxStatus
 from kubette.node.volumes.sources import Sources, Volume
 
+_T = TypeVar("_T")
+
 _API_SERVICE = Key("default", "kubernetes")
 
 
@@ -38,6 +40,16 @@ class _Written(NamedTuple):
     metadata: object
 
 
+async def _or_as_before(known: dict[str, _T], container: str, reading: Awaitable[_T]) -> _T:
+    """So that a container restarts even while the API server is out of reach."""
+    try:
+        known[container] = await reading
+    except ApiError:
+        if container not in known:
+            raise
+    return known[container]
+
+
 class Launcher:
     """Of one pod. Its methods raise NotLaunched."""
 
@@ -46,6 +58,8 @@ class Launcher:
         self._parts, self._namespace, self._changed = parts, namespace, changed
         self._sources = Sources(parts, self._find)
         self._written: _Written | None = None
+        self._environments: dict[str, dict[str, str]] = {}
+        self._pull_secrets: dict[str, list[bytes]] = {}
         self._stale = True
         self._following = parts.host.disk is not None
 
@@ -116,14 +130,18 @@ class Launcher:
         return container_id
 
     async def _config(self, placement: Placement, slot: Slot) -> ContainerConfig:
-        pod, client, disk = placement.pod, self._parts.client, self._parts.host.disk
-        services = [api] if (api := await client.find(SERVICES, _API_SERVICE)) else []
-        if pod["spec"].get("enableServiceLinks", True):
-            services += await client.list(SERVICES, namespace_of(pod))
-        env = await environment(placement, slot.spec, service_variables(services), self._find)
+        pod, disk = placement.pod, self._parts.host.disk
+        env = await _or_as_before(self._environments, slot.name, self._environment(placement, slot))
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
         return container_config(pod, slot, env, mounts)
+
+    async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
+        client = self._parts.client
+        services = [api] if (api := await client.find(SERVICES, _API_SERVICE)) else []
+        if placement.pod["spec"].get("enableServiceLinks", True):
+            services += await client.list(SERVICES, self._namespace)
+        return await environment(placement, slot.spec, service_variables(services), self._find)
 
     async def _image(self, pod: Object, slot: Slot, images: Images) -> ImageStatus:
         name, policy, events = slot.spec["image"], slot.spec.get("imagePullPolicy"), self._parts.events
@@ -137,7 +155,7 @@ class Launcher:
                 events.warning(pod, "ErrImageNeverPull", message, slot.field_path)
                 raise NotLaunched("ErrImageNeverPull", message)
             events.normal(pod, "Pulling", f'Pulling image "{name}"', slot.field_path)
-            began, configs = clock.now(), await self._docker_configs(pod)
+            began, configs = clock.now(), await _or_as_before(self._pull_secrets, slot.name, self._docker_configs(pod))
             image = await images.pull_image(name, credentials_for(name, configs))
         except InvalidImageName as error:
             message = f'Failed to apply default image tag "{name}": {error}'

@@ -99,7 +99,8 @@ class Sources:
                 return HostPath(source["path"], source.get("type", ""))
             case "configMap" | "secret" | "downwardAPI" | "projected":
                 files: dict[str, File] = {}
-                for part in source.get("sources") or () if kind == "projected" else [{kind: source}]:
+                parts: list[Object] = source.get("sources", []) if kind == "projected" else [{kind: source}]
+                for part in parts:
                     files |= await self._files(placement, part, source.get("defaultMode", _DEFAULT_MODE))
                 return Files(files)
             case "persistentVolumeClaim" | "ephemeral":
