@@ -68,7 +68,7 @@ class Containers:
             if slot.current and slot.running:
                 probes = self._probes[slot.current.id]
                 self._replace_if_unfit(placement, slot, probes.failed)
-                if (ready := probes.ready_from()) and not slot.ready:
+                if slot.serves and not slot.ready and (ready := probes.ready_from()):
                     wake = min(wake, ready)
         for slot in to_start(placement.pod, slots):
             if slot.name in self._jobs:
@@ -109,7 +109,7 @@ class Containers:
             return slot._replace(replaced=run is not None and self._replaced.get(slot.name) == run.id)
         if (probes := self._probes.get(run.id)) is None:
             probes = self._probes[run.id] = Probes(self._parts, placement, slot, self._changed)
-        ready = probes.ready_from() if slot.role in ("main", "sidecar") else None
+        ready = probes.ready_from() if slot.serves else None
         return slot._replace(started=probes.started, ready=ready is not None and ready <= now)
 
     def _replace_if_unfit(self, placement: Placement, slot: Slot, failed: Purpose | None) -> None:

@@ -57,6 +57,11 @@ class Slot(NamedTuple):
         return self.current is not None and self.current.state == "running"
 
     @property
+    def serves(self) -> bool:
+        """Whether it has a say in the pod's readiness."""
+        return self.role in ("main", "sidecar")
+
+    @property
     def exit_code(self) -> int | None:
         return self.current.exit_code if self.current and self.current.state == "exited" else None
 

@@ -109,7 +109,7 @@ def _set_conditions(status: Object, pod: Object, facts: Facts, now: Instant) -> 
         names = " ".join(slot.name for slot in slots)
         return Waiting(reason, f"containers with {state} status: [{names}]") if slots else None
 
-    unready = [slot for slot in facts.slots if slot.role in ("sidecar", "main") and not slot.ready]
+    unready = [slot for slot in facts.slots if slot.serves and not slot.ready]
     over = {"Succeeded": Waiting("PodCompleted"), "Failed": Waiting("PodFailed")}.get(status["phase"])
     not_ready = over or naming("ContainersNotReady", "unready", unready)
     report("PodReadyToStartContainers", None if facts.has_sandbox else Waiting(""))
