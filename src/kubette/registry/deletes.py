@@ -1,5 +1,6 @@
 """Delete, with preconditions, grace periods, finalizers and propagation."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from kubette.api.checks import fields, one_of
@@ -17,6 +18,7 @@ from kubette.registry.options import check_options, dry_run_values
 from kubette.registry.resource import Resource, Strategy, Write
 from kubette.registry.storage import Storage
 from kubette.schema.decode import DecodeError
+from kubette.store.contract import Stale
 
 _FINALIZER_OF_POLICY = {"Foreground": FOREGROUND, "Background": "", "Orphan": ORPHAN}
 # Keeps a deletionTimestamp within the years that RFC 3339 can write.
@@ -63,11 +65,11 @@ async def delete(storage: Storage, admission: Admission | None, request: Request
     obj = current.decode()
     stays = _mark(obj, options, strategy, write.now)
     # Watchers see an object with a grace period become terminating, even if that period is zero.
-    if obj != old and (stays or strategy.grace_period):
+    if marked := obj != old and (stays or bool(strategy.grace_period)):
         current = Document.of(obj) if request.dry_run else await storage.save(resource, obj, current.revision)
     if stays:
         return Single(current, 202 if options.get("orphanDependents") is False else 200)
-    removed = current if request.dry_run else await remove(storage, write, current)
+    removed = current if request.dry_run else await (_finish if marked else remove)(storage, write, current)
     if strategy.returns_deleted:
         return Single(removed)
     details = details_of(resource.id.group, resource.id.plural, request.name) | {"uid": uid_of(old)}
@@ -77,6 +79,16 @@ async def delete(storage: Storage, admission: Admission | None, request: Request
 async def remove(storage: Storage, write: Write, current: Document) -> Document:
     async with write.resource.strategy.around(write):
         return await storage.remove(write.resource, current.key, current.revision)
+
+
+async def _finish(storage: Storage, write: Write, marked: Document) -> Document:
+    """Remove an object that this request made terminating. Its node may be quicker, and a successor must stay."""
+    latest: Document | None = marked
+    while latest and uid_of(latest.decode()) == uid_of(write.obj):
+        with suppress(Stale):
+            return await remove(storage, write, latest)
+        latest = await storage.find(write.resource, marked.key)
+    return marked
 
 
 def check_delete_preconditions(resource: Resource, obj: Object, preconditions: Object) -> None:
