@@ -53,7 +53,7 @@ class Rest:
                 file.write(certificate + b"\n" + pem(user, "client-key"))
                 file.flush()
                 self.tls.load_cert_chain(file.name)
-        self._resources = []
+        self.resources = []
 
     def connect(self):
         return http.client.HTTPSConnection(self.address, context=self.tls, timeout=60)
@@ -86,7 +86,7 @@ class Rest:
             for version in group["versions"]
         ]
         answers = [(prefix, self.send("GET", prefix)) for prefix in prefixes]
-        self._resources[:] = [
+        self.resources[:] = [
             (prefix, resource)
             for prefix, answer in answers
             if answer.code == 200
@@ -102,9 +102,9 @@ class Rest:
                 return prefix.split("/", 2)[2] == what["apiVersion"] and resource["kind"] == what["kind"]
             return what in (resource["name"], f"{resource['name']}.{prefix.split('/')[2]}")
 
-        if not any(fits(*each) for each in self._resources):
+        if not any(fits(*each) for each in self.resources):
             self._discover()
-        prefix, resource = next(each for each in self._resources if fits(*each))
+        prefix, resource = next(each for each in self.resources if fits(*each))
         namespace = what["metadata"].get("namespace") if isinstance(what, dict) else None
         scope = f"namespaces/{namespace or self.namespace}" if resource["namespaced"] else ""
         return "/".join(filter(None, (prefix, scope, resource["name"], name, subresource)))

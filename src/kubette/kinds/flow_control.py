@@ -127,7 +127,10 @@ FLOW_SCHEMA = Resource(
 def _default_level(level: Object) -> None:
     for name, shares in (("limited", 30), ("exempt", 0)):
         if name in level["spec"]:
-            level["spec"][name] = {"nominalConcurrencyShares": shares, "lendablePercent": 0} | level["spec"][name]
+            section = level["spec"][name]
+            section.setdefault("lendablePercent", 0)
+            if section.get("nominalConcurrencyShares") is None:
+                section["nominalConcurrencyShares"] = shares
     if (queuing := dig(level, "spec", "limited", "limitResponse", "queuing")) is not None:
         for name, usual in (("handSize", 8), ("queues", 64), ("queueLengthLimit", 50)):
             queuing[name] = queuing.get(name) or usual

@@ -18,7 +18,7 @@ from kubette.api.checks import (
 )
 from kubette.api.fields import Field, FieldError
 from kubette.api.ids import DEVICE_CLASSES, NAMESPACES, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
-from kubette.api.names import dns_subdomain
+from kubette.api.names import dns_subdomain, label_value, qualified_name
 from kubette.api.objects import Key, Object, dig, is_terminating, labels_of, name_of
 from kubette.api.status import Invalid
 from kubette.client.client import Client
@@ -50,7 +50,9 @@ def _default_spec(spec: Object) -> None:
     for request in _requests(spec):
         for choice in (*request.get("firstAvailable", ()), *([request["exactly"]] if "exactly" in request else ())):
             if choice.setdefault("allocationMode", "ExactCount") == "ExactCount":
-                choice.setdefault("count", 1)
+                choice["count"] = choice.get("count") or 1
+            for toleration in choice.get("tolerations", ()):
+                toleration.setdefault("operator", "Equal")
 
 
 def _count_fits_mode(choice: Field) -> None:
@@ -61,11 +63,27 @@ def _count_fits_mode(choice: Field) -> None:
         count.invalid("must be greater than zero")
 
 
+def _value_fits_operator(toleration: Field) -> None:
+    operator, value = toleration["operator"].value, toleration["value"]
+    if operator == "Equal":
+        named(label_value)(value)
+    elif operator == "Exists" and value:
+        value.invalid("must be empty for operator `Exists`")
+
+
 _CHOICE = fields(
     _count_fits_mode,
     deviceClassName=required(named(dns_subdomain)),
     selectors=selectors,
     allocationMode=one_of("All", "ExactCount"),
+    tolerations=each(
+        fields(
+            _value_fits_operator,
+            key=named(qualified_name),
+            operator=one_of("Equal", "Exists"),
+            effect=one_of("NoExecute", "NoSchedule"),
+        )
+    ),
 )
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kubette.api.checks import Rule, all_of, each, fields, max_items, named, required
+from kubette.api.checks import Rule, all_of, always, each, fields, max_items, named, required
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.kinds.shared.volume_sources import csi_driver_name
@@ -17,8 +17,8 @@ _MOST_EXPRESSION_BYTES = _MOST_DATA_BYTES = 10 * 1024
 _MOST_SELECTOR_COST = 1_000_000
 _MOST_ATTRIBUTES = 32
 
-label = required(named(dns_label))
-driver_name = required(csi_driver_name)
+label = always(named(dns_label))
+driver_name = always(csi_driver_name)
 
 
 def at_most(count: int, *rules: Rule) -> Rule:
