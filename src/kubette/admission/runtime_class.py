@@ -67,7 +67,9 @@ def _merged(tolerations: list[Object]) -> list[Object]:
 
     def is_covered(scope: tuple[str | None, ...]) -> bool:
         key, effect, operator, value = scope
-        wider = {(name, of, "Exists", None) for name, of in product((key, None), (effect, None))}
+        wider: set[tuple[str | None, ...]] = {
+            (name, of, "Exists", None) for name, of in product((key, None), (effect, None))
+        }
         if operator == "Equal":
             wider |= {(key, of, equal, value) for of, equal in product((effect, None), ("Equal", None))}
         return any(

@@ -378,6 +378,7 @@ template:
     hostnameOverride: web.example.com
     volumes:
       - {name: scratch, emptyDir: {}}
+      - {name: data, image: {reference: example.com/data, pullPolicy: Never}}
       - name: trust
         projected:
           sources:
@@ -393,6 +394,8 @@ template:
     containers:
       - name: web
         image: nginx
+        restartPolicy: Never
+        volumeMounts: [{name: data, mountPath: /data}]
         lifecycle: {stopSignal: SIGQUIT, preStop: {sleep: {seconds: 1}}}
     initContainers:
       - name: sidecar

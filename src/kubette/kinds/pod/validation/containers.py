@@ -90,7 +90,7 @@ def check_containers(spec: Field, declared: Declared) -> None:
         _OWN_RESTARTS(container)
     _distinct_host_ports(spec["containers"])
     for container in spec["initContainers"]:
-        _check_any(container, spec.value, declared, names)
+        _check_any(container, spec.value, declared, names if container["name"] else names & {""})
         _OWN_RESTARTS(container)
         if is_sidecar(container.value):
             check_handlers(container, spec.value)

@@ -57,7 +57,9 @@ def check_devices(container: Field, volumes: Mapping[str, Object]) -> None:
     if "volumeDevices" not in container.value:
         return
     mounts = {each["name"]: each["mountPath"] for each in container.value.get("volumeMounts", ())}
-    mount_paths, names, paths = set(mounts.values()), set(), set()
+    mount_paths = set(mounts.values())
+    names: set[str] = set()
+    paths: set[str] = set()
     for device in container["volumeDevices"]:
         _DEVICE(device)
         name, path = device["name"], device["devicePath"]
