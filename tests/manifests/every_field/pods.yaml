@@ -398,7 +398,7 @@ template:
         volumeMounts: [{name: data, mountPath: /data}]
         lifecycle: {stopSignal: SIGQUIT, preStop: {sleep: {seconds: 1}}}
     initContainers:
-      - name: sidecar
-        image: proxy
-        restartPolicy: Always
+      - name: setup
+        image: setup
+        restartPolicy: Never
         restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [42]}}]

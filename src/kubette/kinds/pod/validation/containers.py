@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from kubette.api.checks import each, fields, forbidden, max_items, named, one_of, port_number, required
+from kubette.api.checks import each, fields, forbidden, max_items, named, one_of, port_number, required, when
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, port_name
 from kubette.api.objects import Object
@@ -66,10 +66,14 @@ _RESTART_RULE = fields(
 _OWN_RESTARTS = fields(
     _rules_need_a_policy, restartPolicy=restart_policy, restartPolicyRules=(max_items(20), each(_RESTART_RULE))
 )
+_SIDECAR = fields(
+    restartPolicyRules=forbidden("restartPolicyRules are not allowed for init containers with restart policy Always")
+)
 _RUNS_TO_COMPLETION = fields(
+    when(lambda container: container["restartPolicy"].is_set, _OWN_RESTARTS),
     **dict.fromkeys(
         ("lifecycle", *PROBES), forbidden("may not be set for init containers without restartPolicy=Always")
-    )
+    ),
 )
 _not_ephemeral = forbidden("cannot be set for an Ephemeral Container")
 _EPHEMERAL = fields(
@@ -91,8 +95,8 @@ def check_containers(spec: Field, declared: Declared) -> None:
     _distinct_host_ports(spec["containers"])
     for container in spec["initContainers"]:
         _check_any(container, spec.value, declared, names if container["name"] else names & {""})
-        _OWN_RESTARTS(container)
         if is_sidecar(container.value):
+            _SIDECAR(container)
             check_handlers(container, spec.value)
         else:
             _RUNS_TO_COMPLETION(container)

@@ -17,7 +17,7 @@ from kubette.api.checks import (
     required,
 )
 from kubette.api.fields import Field, quote
-from kubette.api.names import dns_label, dns_subdomain, path_segment
+from kubette.api.names import dns_label, dns_subdomain
 from kubette.api.objects import Object, dig
 from kubette.api.quantity import parse_quantity
 from kubette.kinds.pod.validation.environment import resource_reference, volume_field_reference
@@ -66,7 +66,10 @@ def _trust_bundle_choice(bundle: Field) -> None:
     if name.is_set and signer.is_set:
         bundle.invalid("only one of name and signerName may be used")
     elif name.is_set:
-        required(named(path_segment))(name)
+        if not name:
+            name.missing()
+        # A bundle of a signer is named as in `example.com:signer:name`.
+        named(dns_subdomain)(name.holding(name.value.rpartition(":")[2]))
         if selector.is_set:
             selector.invalid("labelSelector must be unset if name is specified")
     elif signer.is_set:
