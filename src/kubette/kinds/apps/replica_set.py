@@ -1,5 +1,8 @@
 """ReplicaSet, and its forerunner ReplicationController."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from kubette.api.checks import fields, immutable, non_negative, required
 from kubette.api.fields import Field
 from kubette.api.ids import REPLICA_SETS, REPLICATION_CONTROLLERS
@@ -8,7 +11,7 @@ from kubette.api.selectors import Selector
 from kubette.kinds.apps import workload
 from kubette.kinds.pod.template import container_columns, default_template, valid_template
 from kubette.registry.columns import AGE, NAME, column
-from kubette.registry.resource import Part, Resource, Scale, Strategy, selectable, spec_of
+from kubette.registry.resource import Part, Resource, Scale, Strategy, Write, selectable, spec_of
 
 
 def _default(replica_set: Object) -> None:
@@ -28,6 +31,11 @@ def _default_controller(controller: Object) -> None:
 def _controller_selects_its_template(spec: Field) -> None:
     if spec["template"].is_set:
         workload.labels_match(spec, Selector.of_labels(spec["selector"].value or {}))
+
+
+def _controller_warnings(write: Write) -> Iterable[str]:
+    # On an update, upstream warns about the template that is being replaced.
+    return workload.name_and_pod_warnings(replace(write, obj=write.old, old=write.obj) if write.old else write)
 
 
 def _controller_selector(controller: Object) -> str:
@@ -81,7 +89,7 @@ REPLICATION_CONTROLLER = Resource(
         default=_default_controller,
         generation=spec_of,
         validate=fields(spec=_CONTROLLER_SPEC),
-        warn=workload.name_and_pod_warnings,
+        warn=_controller_warnings,
         orphans_by_default=True,
     ),
     short_names=("rc",),
