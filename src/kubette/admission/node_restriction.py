@@ -1,28 +1,19 @@
 """Keeps what a node writes to its own Node and the pods that are bound to it."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.plugin import Plugin
 from kubette.api import ids
 from kubette.api.objects import Key, Object, annotations_of, dig, labels_of, name_of, namespace_of, owners_of, uid_of
+from kubette.api.status import Denied, Forbidden
 from kubette.control.permissions import is_allowed
 from kubette.registry.resource import Write
 from kubette.rules.access import Access
 from kubette.rules.certificates import KUBELET_CLIENT, KUBELET_SERVING, common_name, read_request
 from kubette.rules.identities import node_of
+from kubette.rules.node_labels import is_reserved
 from kubette.rules.pod_references import MIRROR_ANNOTATION, pod_references
 
-_KUBELET_LABELS = frozenset(
-    (
-        *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),
-        *(f"beta.kubernetes.io/{name}" for name in ("instance-type", "os", "arch")),
-        *(
-            f"{area}.kubernetes.io/{name}"
-            for area in ("topology", "failure-domain.beta")
-            for name in ("zone", "region")
-        ),
-    )
-)
 _RESIZE_FIELDS = dict.fromkeys(("capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"))
 
 
@@ -43,7 +34,9 @@ class NodeRestriction(Plugin):
             else f'could not determine node from user "{write.request.user.name}"'
         )
         if why:
-            raise refusal(write, why)
+            # A token may be for a pod that has just been replaced.
+            kind = Forbidden if write.request.subresource == "token" else Denied
+            raise kind.of(write.resource.id, write.request.name or name_of(write.obj), why)
 
     async def _objection(self, node: str, write: Write) -> str | None:
         request, who = write.request, f'node "{node}"'
@@ -180,17 +173,10 @@ def _node_changes(who: str, write: Write) -> Iterator[str]:
         yield f"{who} is not allowed to modify taints"
     if old and owners_of(new) != owners_of(old):
         yield f"{who} is not allowed to modify ownerReferences"
-    if labels := ", ".join(_reserved_changes(labels_of(new), labels_of(old) if old else {})):
+    changed = {key for key, _ in labels_of(new).items() ^ (labels_of(old) if old else {}).items()}
+    if labels := ", ".join(sorted(filter(is_reserved, changed))):
         what = "is not allowed to modify labels" if old else f"{who} is not allowed to set the following labels"
         yield f"{what}: {labels}"
-
-
-def _reserved_changes(new: Mapping[str, str], old: Mapping[str, str]) -> Iterator[str]:
-    for key in sorted({key for key, _ in new.items() ^ old.items()} - _KUBELET_LABELS):
-        domain = f".{key.rpartition('/')[0]}"
-        is_open = domain.endswith((".kubelet.kubernetes.io", ".node.kubernetes.io"))
-        if domain.endswith((".kubernetes.io", ".k8s.io")) and not is_open:
-            yield key
 
 
 def _beyond_resizing(claim: Object) -> Object:

@@ -71,6 +71,10 @@ class Forbidden(ApiError):
         return cls(f"{subject} is forbidden: {why}", details_of(resource.group, resource.plural, name))
 
 
+class Denied(Forbidden):
+    """The caller's identity is at fault, and not the state of the cluster. On the wire it is just Forbidden."""
+
+
 class NotFound(ApiError):
     code = 404
 

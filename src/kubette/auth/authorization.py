@@ -6,8 +6,8 @@ from kubette.api.fields import quote
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Object
 from kubette.api.request import Request, User
-from kubette.api.status import Forbidden
-from kubette.auth.nodes import NodeAuthorizer
+from kubette.api.status import Denied, Forbidden
+from kubette.auth.nodes import UNRELATED, NodeAuthorizer
 from kubette.auth.rbac import Rbac
 from kubette.control.informers import Informers
 from kubette.rules.access import Access, Decision
@@ -55,5 +55,7 @@ def _denial(access: Access, reason: str) -> Forbidden:
     why = html.escape(f"User {quote(access.user.name)} cannot {access.verb} {what}", quote=False)
     why += f": {reason}" if reason else ""
     if access.path is not None:
-        return Forbidden(f"forbidden: {why}", {})
-    return Forbidden.of(ResourceId(access.group, "", access.resource), access.name, why)
+        return Denied(f"forbidden: {why}", {})
+    # A node may be asking on behalf of a pod that has just gone.
+    kind = Forbidden if reason.startswith(UNRELATED) else Denied
+    return kind.of(ResourceId(access.group, "", access.resource), access.name, why)

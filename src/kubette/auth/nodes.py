@@ -9,15 +9,15 @@ from functools import cached_property
 from kubette.api import ids
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Key, Object, annotations_of, dig, namespace_of
-from kubette.api.selectors import parse_field_selector
 from kubette.auth.defaults import default_rules
 from kubette.control.cache import Cache
 from kubette.control.informers import Informers
-from kubette.rules.access import Access, Decision
+from kubette.rules.access import Access, Decision, pinned
 from kubette.rules.pod_references import MIRROR_ANNOTATION, pod_references, volume_secrets
 from kubette.rules.rbac import allows
 from kubette.store.contract import Store
 
+UNRELATED = "no relationship found"
 _ALLOWED = Decision(True)
 _READS = ("get", "list", "watch")
 _CHANGES = ("update", "patch")
@@ -120,7 +120,7 @@ class NodeAuthorizer:
             return _refuse("No Object name found")
         if await self._needs(node, resource, Key(access.namespace, access.name)):
             return _ALLOWED
-        return _refuse(f"no relationship found between node '{node}' and this object")
+        return _refuse(f"{UNRELATED} between node '{node}' and this object")
 
     async def _needs(self, node: str, resource: ResourceId, key: Key) -> bool:
         if resource in _ASSIGNED_TO_NODES:
@@ -181,10 +181,7 @@ def _own(node: str, access: Access, what: str) -> Decision:
 
 
 def _selects(node: str, access: Access) -> bool:
-    try:
-        return parse_field_selector(access.field_selector).pinned().get("spec.nodeName") == node
-    except ValueError:
-        return False
+    return pinned(access.field_selector, "spec.nodeName") == node
 
 
 def _node_name(obj: Object) -> str:

@@ -22,6 +22,7 @@ from kubette.client.client import Client, in_process
 from kubette.client.services import ServiceDialer
 from kubette.client.webhooks import Webhooks
 from kubette.cluster.dialer import LocalDialer
+from kubette.cluster.identities import reporting_denials
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
 from kubette.control.discovery import Discovery, Kind
@@ -92,7 +93,7 @@ class ControlPlane:
 
     def context(self, user: User, agent: str, tasks: Tasks) -> Context:
         """What a component needs to run under its own identity."""
-        client = self.client(user, agent)
+        client = reporting_denials(self.client(user, agent))
         return Context(
             client,
             Informers(client, self.clock, tasks),

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
-from kubette.api.request import User
+from kubette.api.status import AlreadyExists
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.cluster.control_plane import ControlPlane
@@ -37,7 +37,8 @@ from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.runtime import SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
-from kubette.rules.identities import MASTERS
+from kubette.rules.identities import node_user
+from kubette.rules.node_labels import is_reserved
 
 
 class _Node(NamedTuple):
@@ -46,8 +47,8 @@ class _Node(NamedTuple):
 
 
 class Nodes:
-    def __init__(self, plane: ControlPlane, tasks: Tasks) -> None:
-        self._plane, self._tasks = plane, tasks
+    def __init__(self, plane: ControlPlane, admin: Client, tasks: Tasks) -> None:
+        self._plane, self._admin, self._tasks = plane, admin, tasks
         self._nodes: dict[str, _Node] = {}
         self._simulated = 0
         self.scripts = Scripts(self._look_again)
@@ -75,14 +76,25 @@ class Nodes:
         """Run an agent on a host. On return its Node is Ready."""
         if spec.name in self._nodes:
             raise ValueError(f"there is a node {spec.name} already")
+        if any(map(is_reserved, spec.labels)):
+            await self._label(spec)
+            spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
         plane = self._plane
-        direct = plane.context(User(f"system:node:{spec.name}", ("system:nodes", MASTERS)), "kubelet", self._tasks)
+        direct = plane.context(node_user(spec.name), "kubelet", self._tasks)
         client = Client(link := Link(direct.client.send))
         context = direct._replace(client=client, informers=Informers(client, plane.clock, self._tasks))
         agent = Agent(context, spec, host, await host.runtime.machine())
         self._nodes[spec.name] = _Node(agent, link)
         plane.dialer.add(spec.name, Endpoint(agent), link.whole.is_set)
         await agent.join()
+
+    async def _label(self, spec: NodeSpec) -> None:
+        """A node may not give itself labels such as its role, so they are there before it joins."""
+        meta = {"name": spec.name, "labels": dict(spec.labels)}
+        try:
+            await self._admin.create(NODES, {"metadata": meta, "spec": {"taints": list(spec.taints)}})
+        except AlreadyExists:
+            await self._admin.patch(NODES, Key("", spec.name), {"metadata": meta})
 
     def partition(self, name: str) -> None:
         """Cut a node off from the API server. Its containers run on."""
@@ -122,7 +134,7 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
         # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
         real = await stack.enter_async_context(real_runtimes(settings, plane, names))
-        nodes = Nodes(plane, await stack.enter_async_context(Tasks()))
+        nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()))
         if not settings.api_only:
             await _retire_others(admin, set(names))
         if settings.data_dir and not settings.api_only:

@@ -6,16 +6,15 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from kubette.api.request import User
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
+from kubette.cluster.identities import SERVICE_PROXY
 from kubette.cluster.settings import Settings
 from kubette.node.images import ImageStore
 from kubette.node.oci.support import Unavailable, why_unavailable
 from kubette.node.runtime import Runtime
-from kubette.rules.identities import MASTERS
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ async def _start(
         real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
     )
     tasks = await stack.enter_async_context(Tasks())
-    context = plane.context(User("system:kube-proxy", (MASTERS,)), "kube-proxy", tasks)
+    context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
     for node in nodes:
         ServiceProxy(context, node.name, node.namespace, services[0]).start()
     return {node.name: node.runtime for node in nodes}

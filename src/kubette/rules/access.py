@@ -5,7 +5,16 @@ from typing import NamedTuple
 from kubette.api.ids import NAMESPACES
 from kubette.api.objects import Object
 from kubette.api.request import Request, User
+from kubette.api.selectors import parse_field_selector
 from kubette.rules.identities import user_info
+
+
+def pinned(field_selector: str, path: str) -> str:
+    """The one value that a selector allows for a field, or an empty string."""
+    try:
+        return parse_field_selector(field_selector).pinned().get(path, "")
+    except ValueError:
+        return ""
 
 
 class Access(NamedTuple):
@@ -27,7 +36,9 @@ class Access(NamedTuple):
         # A Namespace counts as being inside itself, so that a RoleBinding can grant access to it.
         namespace = request.namespace or (request.name if request.resource == NAMESPACES else "")
         subresource, selector = request.subresource.partition("/")[0], request.options.text("fieldSelector")
-        return cls(request.user, request.verb, group, plural, subresource, namespace, request.name, None, selector)
+        # To list or watch one name is to ask for that object.
+        name = request.name or (pinned(selector, "metadata.name") if request.verb in ("list", "watch") else "")
+        return cls(request.user, request.verb, group, plural, subresource, namespace, name, None, selector)
 
     @property
     def target(self) -> str:

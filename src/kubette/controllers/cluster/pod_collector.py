@@ -78,6 +78,7 @@ class PodCollector(Reconciler):
         elif not self._is_abandoned(pod) and key not in self._surplus:
             return None
         if not is_finished(pod):
-            await self.client.update_status(PODS, pod, status | {"phase": "Failed"})
+            as_read = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+            await self.client.patch(PODS, key, {"metadata": as_read, "status": status | {"phase": "Failed"}}, "status")
         await self.client.delete(PODS, key, uid=uid_of(pod), grace=0)
         return None
