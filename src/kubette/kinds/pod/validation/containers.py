@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from kubette.api.checks import each, fields, forbidden, max_items, named, one_of, port_number, required, when
+from kubette.api.checks import always, each, fields, forbidden, max_items, named, one_of, port_number, required, when
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, port_name
 from kubette.api.objects import Object
@@ -60,8 +60,8 @@ _CONTAINER = fields(
     securityContext=container_context,
 )
 _RESTART_RULE = fields(
-    action=required(one_of("Restart")),
-    exitCodes=required(fields(operator=required(one_of("In", "NotIn")), values=max_items(255))),
+    action=always(one_of("Restart")),
+    exitCodes=required(fields(operator=always(one_of("In", "NotIn")), values=max_items(255))),
 )
 _OWN_RESTARTS = fields(
     _rules_need_a_policy, restartPolicy=restart_policy, restartPolicyRules=(max_items(20), each(_RESTART_RULE))
@@ -120,7 +120,8 @@ def _check_any(container: Field, spec: Object, declared: Declared, names: set[st
     check_claim_uses(container["resources"]["claims"], declared.claims)
     check_resize_policy(container["resizePolicy"], spec["restartPolicy"])
     for variable in container["env"]:
-        if volume := variable["valueFrom"]["fileKeyRef"]["volumeName"]:
+        if (reference := variable["valueFrom"]["fileKeyRef"]).is_set:
+            volume = reference["volumeName"]
             if volume.value not in declared.volumes:
                 volume.not_found()
             elif "emptyDir" not in declared.volumes[volume.value]:
