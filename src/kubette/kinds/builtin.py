@@ -13,6 +13,7 @@ from kubette.kinds import (
     runtime_class,
     scheduling,
 )
+from kubette.kinds.admission_registration import resources as admission_registration
 from kubette.kinds.apps.resources import APPS_RESOURCES
 from kubette.kinds.autoscaling import resources as autoscaling
 from kubette.kinds.batch import cron_job, job
@@ -40,6 +41,7 @@ from kubette.registry.resource import Resource
 
 def builtin_resources(dependencies: Dependencies) -> list[Resource]:
     return [
+        *admission_registration.resources(dependencies),
         *authentication.resources(dependencies),
         *authorization.resources(dependencies),
         api_service.RESOURCE,

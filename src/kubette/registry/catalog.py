@@ -25,6 +25,10 @@ class Catalog:
             raise NotFound.route()
         return self._resources[resource]
 
+    def of_kind(self, api_version: str, kind: str) -> Resource | None:
+        found = (each for each in self._resources.values() if each.kind == kind and each.id.api_version == api_version)
+        return next(found, None)
+
     def add(self, resources: Iterable[Resource]) -> None:
         """Serve these, in place of any with the same identifiers."""
         for resource in resources:

@@ -1,0 +1,1 @@
+"""The kinds that configure admission: webhooks, policies and their bindings."""
