@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeAlias
 
-from kubette.base.work import Work
+from kubette.base.work import NotSettled, Work
 
 Instant: TypeAlias = float
 """Seconds since the Unix epoch."""
@@ -114,7 +114,10 @@ class VirtualClock(Clock):
 
     async def settle(self, limit: float = 60) -> None:
         await super().settle(limit)
+        give_up = time.monotonic() + limit
         while self._fire_next(self._now):
+            if time.monotonic() > give_up:
+                raise NotSettled(f"still busy after {limit:g} s: a timer keeps being set for a time that has passed")
             await super().settle(limit)
 
     async def advance(self, seconds: float) -> None:
