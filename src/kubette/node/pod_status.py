@@ -184,7 +184,8 @@ def _waiting(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Waiting | N
         delay = f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
         message = f"back-off {delay} restarting failed container={slot.name} pod={described(pod)}"
         return Waiting("CrashLoopBackOff", message)
-    return slot.waiting
+    # The API would hold a container to an end that its restart policy makes final.
+    return slot.waiting or (Waiting("ContainerCreating") if slot.replaced else None)
 
 
 def _state(run: ContainerStatus, runtime: str) -> Object:
