@@ -51,6 +51,8 @@ class View:
         """Joins stored bytes. The items of a built-in kind leave out their type, which each has in front."""
         kind = self._resource.list_kind or f"{listing.item_kind}List"
         head = {"kind": kind, "apiVersion": listing.api_version, "metadata": listing.metadata}
+        if self._resource.custom_schema:
+            head["metadata"] = {"continue": "", **listing.metadata}
         item_type = msgspec.json.encode({"kind": listing.item_kind, "apiVersion": listing.api_version})
         skip = 1 if self._resource.custom_schema else len(item_type)
         items = b",{".join([memoryview(document.data)[skip:] for document in listing.documents])

@@ -60,6 +60,9 @@ def keeps_nulls(request: Request, form: Form) -> bool:
 
 
 def decode_body(request: Request, form: Form) -> Object:
+    if form.custom_schema and isinstance(kind := dig(request.body, "kind"), str) and kind not in ("", form.kind):
+        error = FieldError("FieldValueInvalid", "kind", f"must be {form.kind}", kind)
+        raise Invalid.of(form.group, kind, str(dig(request.body, "metadata", "name", default="")), [error])
     _check_type(form, request.body, complete=form.custom_schema is not None)
     try:
         return _decode(request, form, request.body)

@@ -23,7 +23,7 @@ def _namespace(record: Record) -> str:
 
 
 def field_reader(resource: Resource, path: str) -> Callable[[Record], str]:
-    if path in (NAME, NAMESPACE):
+    if path == NAME or (path == NAMESPACE and (resource.namespaced or not resource.custom_schema)):
         return _name if path == NAME else _namespace
     if not (read := resource.fields.get(path)):
         raise BadRequest(f"field label not supported: {path}")

@@ -51,6 +51,17 @@ async def test_faults_in_a_schema_are_named(api):
         assert found == {f"spec.validation.openAPIV3Schema.properties[a]{cause}"}, schema
 
 
+async def test_a_default_may_meet_keywords_that_are_themselves_at_fault(api):
+    keyless = {"type": "array", "x-kubernetes-list-type": "map", "items": {"type": "object"}}
+    for schema, cause in [
+        (keyless | rule("true") | {"default": [{}]}, "x-kubernetes-list-map-keys Required"),
+        (TEXT | rule("false", fieldPath=".a", reason="Unknown") | {"default": "a"}, "default Invalid"),
+        ({"type": "number", "multipleOf": 0.5, "default": 10**400}, "default Invalid"),
+    ]:
+        found = await causes(api.client.create(CRDS, definition(version(properties={"a": schema}))))
+        assert f"spec.validation.openAPIV3Schema.properties[a].{cause}" in found
+
+
 async def test_faults_outside_the_schema_are_named(api):
     other = version("v2", {"a": {}})
     for crd, expected in [

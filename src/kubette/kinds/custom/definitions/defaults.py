@@ -1,5 +1,6 @@
 """Each default in a structural schema must be a value that the schema accepts."""
 
+from dataclasses import replace
 from typing import Any
 
 from kubette import cel
@@ -55,6 +56,9 @@ class Defaults:
             check_embedded(schema, default.holding(decoded))
         if len(errors) == before:
             check_values(schema, default, self._effort)
+            # Upstream writes a dot even before an index here.
+            own = default.path
+            errors[before:] = [replace(each, path=each.path.replace(f"{own}[", f"{own}.[")) for each in errors[before:]]
         # As on an update that keeps the default, and then as on a create.
         for old in (default.value, None):
             if len(errors) == before:

@@ -5,12 +5,12 @@ from kubette.api.checks import one_of
 from kubette.api.fields import Field, FieldError, Findings
 from kubette.api.objects import Object
 from kubette.kinds.custom.definitions.structural import inexpressible
-from kubette.kinds.custom.instances.rules import CompiledRule, compile_rules
+from kubette.kinds.custom.instances.rules import REASONS, CompiledRule, compile_rules
 from kubette.kinds.custom.keywords import RULES, follow
 
 _SCHEMA_COST_LIMIT = 100_000_000
 _COSTLIEST_NAMED = 4
-_REASON = one_of("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
+_REASON = one_of(*REASONS)
 
 
 def _breaks_lines(text: str) -> bool:

@@ -32,7 +32,7 @@ def inner_places(schema: Object, place: Field, *, dotted_keys: bool = False) -> 
 def item_key(schema: Object, item: Any) -> Any:
     """What tells an item of a set or a map list from the others."""
     if schema[LIST_TYPE] == "map" and isinstance(item, dict):
-        return {name: item[name] for name in schema[LIST_KEYS] if name in item}
+        return {name: item[name] for name in schema.get(LIST_KEYS, ()) if name in item}
     return item
 
 

@@ -12,6 +12,8 @@ from kubette.kinds.custom.instances.effort import Effort, TooCostly
 from kubette.kinds.custom.instances.places import inner_places, is_unchanged
 from kubette.kinds.custom.keywords import RULES, follow
 
+REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
+
 _MOST_MESSAGE_BYTES = 5 * 1024
 _BRIEF_COST = 10_000
 
@@ -102,7 +104,8 @@ class _Run:
     def _apply(self, rule: CompiledRule, schema: Object, place: Field) -> None:
         whole = place.holding(schema.get("type", ""))
         if not rule.check.program:
-            whole.invalid(f"rule compile error: {rule.check.error}")
+            if rule.source["rule"].strip():
+                whole.invalid(f"rule compile error: {rule.check.error}")
             return
         try:
             if self._evaluate(rule.check.program, whole, place, f"rule: {rule.title}") is True:
@@ -132,10 +135,11 @@ class _Run:
 
     def _failure(self, rule: CompiledRule, schema: Object, whole: Field, place: Field) -> FieldError:
         source, path = rule.source, place.path
-        if "fieldPath" in source:
-            path = ".".join(filter(None, (path, follow(schema, source["fieldPath"]).path)))
+        # Defaults meet their rules before those have been checked, so the path and the reason may be wrong.
+        with suppress(ValueError):
+            path = ".".join(filter(None, (path, follow(schema, source.get("fieldPath", "")).path)))
         detail = self._message(rule, whole, place) or ("" if "message" in source else "failed rule: ") + rule.title
-        reason = source.get("reason", "FieldValueInvalid")
+        reason = source["reason"] if source.get("reason") in REASONS else "FieldValueInvalid"
         if reason == "FieldValueDuplicate":
             detail = ""
         if reason in ("FieldValueRequired", "FieldValueForbidden") or isinstance(place.value, dict | list):

@@ -47,6 +47,8 @@ class _Checker:
         if is_unchanged(place):
             return
         value, found = place.value, _TYPES[type(place.value)]
+        if found == "integer" and not -(2**63) <= value < 2**63:
+            found = "number"
         expected = ("integer", "string") if INT_OR_STRING in schema else (schema.get("type", found),)
         widened = found == "integer" and "number" in expected
         if not (found in expected or widened or (value is None and "nullable" in schema)):
@@ -168,5 +170,7 @@ def _number(schema: Object, place: Field) -> None:
 def _is_multiple(number: float, factor: float) -> bool:
     if isinstance(number, int) and isinstance(factor, int):
         return number % factor == 0
-    times = number / factor
-    return math.isfinite(times) and math.isclose(times, round(times), rel_tol=1e-9)
+    try:
+        return math.isclose(times := number / factor, round(times), rel_tol=1e-9)
+    except OverflowError:
+        return False
