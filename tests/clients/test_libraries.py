@@ -11,6 +11,7 @@ from kubette.api.objects import Key
 from kubette.api.status import NotFound
 from kubette.client.client import Client
 from kubette.client.https import Https
+from tests.support.clusters import wait_until
 from tests.support.rest import Rest
 
 
@@ -48,7 +49,7 @@ def test_kr8s(server):
     web = kr8s.objects.Deployment(deployment("kr8s"), api=api)
     web.create()
     web.scale(2)
-    web.wait("jsonpath='{.status.readyReplicas}'=2", timeout=60)
+    wait_until(web.ready, "both pods")
     web.label({"tier": "front"})
     assert [each.name for each in api.get("deploy", label_selector={"tier": "front"})] == ["kr8s"]
     assert [pod.ready() for pod in web.pods()] == [True, True]

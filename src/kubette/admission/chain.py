@@ -12,6 +12,7 @@ from kubette.admission.node_taints import TaintNodesByCondition
 from kubette.admission.plugin import Plugin
 from kubette.admission.pod_security.plugin import PodSecurity
 from kubette.admission.priority import Priority
+from kubette.admission.resource_quota import ResourceQuota
 from kubette.admission.runtime_class import RuntimeClass
 from kubette.admission.service_account import ServiceAccount
 from kubette.admission.storage import DefaultStorageClass, PersistentVolumeClaimResize
@@ -33,6 +34,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     CertificateSigning,
     CertificateSubjectRestriction,
     DefaultIngressClass,
+    ResourceQuota,
 )
 
 

@@ -1,7 +1,7 @@
 """A call to the API, with nothing of HTTP in it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -84,6 +84,8 @@ class Request:
     duplicate_fields: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What the pipeline has to tell the caller, whether the request succeeds or not."""
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    """What the pipeline calls once the request has succeeded or failed."""
     audit_annotations: dict[str, str] = field(default_factory=dict)
 
     @property

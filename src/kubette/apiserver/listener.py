@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import logging
 import socket
 import ssl
 import tempfile
@@ -11,12 +12,22 @@ from pathlib import Path
 from typing import Any, cast
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from kubette.apiserver.frontend import Frontend
 from kubette.base.pki import Credential
 
 IDLE_SECONDS = 90
 _WORTH_COMPRESSING = 128 * 1024
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A client that speaks bad HTTP is answered with 400, and is no matter for the log."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
 
 
 def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
@@ -35,7 +46,14 @@ class _Server(web.Server):
     """Closes connections that stay idle, and compresses large answers."""
 
     def __init__(self, frontend: Frontend) -> None:
-        super().__init__(self._handle, handler_cancellation=True, access_log=None, keepalive_timeout=IDLE_SECONDS)
+        super().__init__(
+            self._handle,
+            handler_cancellation=True,
+            auto_decompress=False,
+            keepalive_timeout=IDLE_SECONDS,
+            access_log=None,
+            logger=log,
+        )
         self._frontend = frontend
         # aiohttp times a connection only once it has served a request.
         self._first_deadlines: dict[object, asyncio.TimerHandle] = {}

@@ -25,6 +25,8 @@ _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
 
 def parse_request(http: web.BaseRequest) -> Request | None:
     """All but the body and the user. None if the path is not that of a resource."""
+    if not http.raw_path.isascii():
+        raise BadRequest("the URL must be ASCII: percent-encode other characters")
     match http.path.strip("/").split("/"):
         case ["api", version, first, *rest]:
             group = ""
@@ -43,7 +45,7 @@ def parse_request(http: web.BaseRequest) -> Request | None:
     plural, name, *below = [*steps, ""] if len(steps) == 1 else steps
     options = Options(http.query.items())
     request = Request(verb, ResourceId(group, version, plural), namespace, name, "/".join(below), options)
-    request.agent = http.headers.get("User-Agent", "")
+    request.agent = http.headers.get("User-Agent", "").encode(errors="ignore").decode()
     if not name and verb in ("get", "delete"):
         request.verb = "deletecollection" if verb == "delete" else "watch" if options.flag("watch") else "list"
     if request.verb in ("list", "watch"):

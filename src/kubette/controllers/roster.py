@@ -11,6 +11,7 @@ from kubette.controllers.cluster.namespaces import NamespaceController
 from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
 from kubette.controllers.cluster.pod_collector import PodCollector
+from kubette.controllers.cluster.resource_quota import ResourceQuotas
 from kubette.controllers.cluster.service_cidrs import ServiceCidrController
 from kubette.controllers.cluster.taint_eviction import TaintEviction
 from kubette.controllers.endpoints.legacy import EndpointsController
@@ -38,6 +39,7 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     PodCollector,
     ReplicaSets,
     ReplicationControllers,
+    ResourceQuotas,
     RootCaPublisher,
     StatefulSets,
     TaintEviction,

@@ -34,16 +34,23 @@ class Pipeline:
 
     async def handle(self, request: Request) -> Reply:
         with self._storage.clock.busy("requests"):
-            await self._authorization.require(request)
-            resource = self._catalog[request.resource]
-            endpoint = _endpoint(request, resource)
-            if resource.deprecation:
-                request.warnings.append(resource.deprecation)
-            if request.verb in ("create", "update", "patch"):
-                check_write_options(request)
-            if isinstance(endpoint, Action):
-                return await self._act(request, resource, endpoint)
-            return await self._serve(request, resource, endpoint)
+            try:
+                return await self._route(request)
+            finally:
+                for callback in request.afterwards:
+                    callback()
+
+    async def _route(self, request: Request) -> Reply:
+        await self._authorization.require(request)
+        resource = self._catalog[request.resource]
+        endpoint = _endpoint(request, resource)
+        if resource.deprecation:
+            request.warnings.append(resource.deprecation)
+        if request.verb in ("create", "update", "patch"):
+            check_write_options(request)
+        if isinstance(endpoint, Action):
+            return await self._act(request, resource, endpoint)
+        return await self._serve(request, resource, endpoint)
 
     async def _serve(self, request: Request, resource: Resource, endpoint: Part | Scale) -> Reply:
         match request.verb:
@@ -100,7 +107,9 @@ async def until_fresh(attempt: Callable[[], Awaitable[Single]]) -> Single:
 def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
     endpoint = resource.subresource(request.subresource) or (None if request.subresource else resource.main_part)
     out_of_scope = bool(request.namespace) != resource.namespaced
-    if endpoint is None or (out_of_scope and (request.name or request.namespace)):
+    # The name of a list or watch only repeats its selector.
+    name = "" if request.verb in ("list", "watch") else request.name
+    if endpoint is None or (out_of_scope and (name or request.namespace)):
         raise NotFound.route()
     # Where objects are never stored, no path names one.
     if request.name and not endpoint.name and endpoint.verbs == ("create",):
@@ -111,6 +120,6 @@ def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
         raise MethodNotAllowed.route()
     if request.verb in ("get", "update", "patch", "delete") and not request.name:
         raise MethodNotAllowed.route()
-    if problems := path_segment(request.name) + path_segment(request.namespace):
+    if problems := path_segment(name) + path_segment(request.namespace):
         raise BadRequest(f'Name parameter invalid: "{request.key}": {";".join(problems)}')
     return endpoint

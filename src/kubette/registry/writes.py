@@ -10,6 +10,7 @@ from kubette.api.replies import Document, Single
 from kubette.api.request import APPLY_PATCH, Request
 from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound
 from kubette.api.timestamps import format_time
+from kubette.base.tasks import aside
 from kubette.registry.deletes import remove
 from kubette.registry.gated_fields import drop_gated_fields
 from kubette.registry.guards import Admission, Authorization
@@ -31,7 +32,7 @@ class Writes:
 
     async def create(self, request: Request, resource: Resource) -> Single:
         for _ in range(_NAMING_ATTEMPTS):
-            write = self._propose(request, resource, resource.main_part, None)
+            write = await self._propose(request, resource, resource.main_part, None)
             generated = not name_of(write.obj)
             if write.obj["metadata"].get("resourceVersion"):
                 raise ApiError("resourceVersion should not be set on objects to be created")
@@ -47,7 +48,7 @@ class Writes:
         current = await self.storage.find(resource, request.key)
         if current is None:
             return await self._create_in_passing(request, resource)
-        write = self._propose(request, resource, part, current.decode())
+        write = await self._propose(request, resource, part, current.decode())
         check_preconditions(write, current)
         await mutate(self.admission, write)
         return Single(await self.replace(write, part, current, self.admission))
@@ -57,16 +58,16 @@ class Writes:
         if request.subresource or not (by_update or request.patch_type == APPLY_PATCH):
             raise NotFound.of(resource.id, request.name)
         await self._authorization.require(replace(request, verb="create"))
-        write = self._propose(request, resource, resource.main_part, None)
+        write = await self._propose(request, resource, resource.main_part, None)
         if uid := uid_of(write.obj):
             why = f"uid mismatch: the provided object specified UID {uid}, and no existing object was found"
             raise Conflict.of(resource.id, request.name, why)
         write.obj["metadata"].pop("resourceVersion", None)
         return await self._insert(write)
 
-    def _propose(self, request: Request, resource: Resource, part: Part, old: Object | None) -> Write:
+    async def _propose(self, request: Request, resource: Resource, part: Part, old: Object | None) -> Write:
         now = self.storage.clock.now()
-        obj = propose(request, resource.form, old, part.resets + part.unowned, now)
+        obj = await aside(request.is_large, propose, request, resource.form, old, part.resets + part.unowned, now)
         match_address(request, obj)
         return Write("UPDATE" if old else "CREATE", request, resource, resource.form, obj, old, now, self.storage.gates)
 
@@ -150,6 +151,15 @@ def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:
 
 
 async def _prepare_and_validate(write: Write, part: Part) -> None:
+    root = await aside(write.request.is_large, _prepare_and_check, write, part)
+    if part.examine:
+        await part.examine(write, root)
+    if root.findings.errors:
+        raise Invalid.of(write.resource.id.group, write.resource.kind, name_of(write.obj), root.findings.errors)
+    write.request.warnings += await aside(write.request.is_large, list, part.warn(write))
+
+
+def _prepare_and_check(write: Write, part: Part) -> Field:
     resource, old = write.resource, write.old
     if not resource.custom_schema:
         drop_gated_fields(write.form.schema, write.obj, old, write.gates)
@@ -162,11 +172,7 @@ async def _prepare_and_validate(write: Write, part: Part) -> None:
     root = Field.root(write.form.normalize(prepared, keep_nulls=True) if with_nulls else obj, old, write.gates)
     validate_metadata(root["metadata"], resource)
     part.validate(root)
-    if part.examine:
-        await part.examine(write, root)
-    if root.findings.errors:
-        raise Invalid.of(resource.id.group, resource.kind, name_of(obj), root.findings.errors)
-    write.request.warnings += part.warn(write)
+    return root
 
 
 def _same(obj: Object, old: Object) -> bool:
