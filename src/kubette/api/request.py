@@ -79,6 +79,8 @@ class Request:
     agent: str = ""
     """The calling program, which owns the fields that it writes unless it names a field manager."""
     in_process: bool = False
+    remainder: str = ""
+    """What the path has after the subresource, for a proxy."""
     size: int = 0
     """Of the body, in bytes, if it came over the network."""
     duplicate_fields: list[str] = field(default_factory=list)

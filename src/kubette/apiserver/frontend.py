@@ -20,6 +20,7 @@ from kubette.auth.authorization import Authorizer
 from kubette.auth.impersonation import impersonate
 from kubette.base.clock import Clock
 from kubette.registry.catalog import Catalog
+from kubette.registry.resource import connects
 from kubette.rules.access import Access
 
 log = logging.getLogger(__name__)
@@ -77,9 +78,10 @@ class Frontend:
         # The pipeline asks again. Asking first keeps a refused caller's body unread, and what exists unknown to them.
         await self._authorizer.require(request)
         resource = self._catalog[request.resource]
-        wanted = negotiate(http.headers.get("Accept", ""))
+        connecting = connects(resource.subresource(request.subresource))
+        wanted = negotiate("" if connecting else http.headers.get("Accept", ""))
         view = View(wanted, request, resource, self._clock)
-        if request.verb in ("get", "list", "watch"):
+        if connecting or request.verb in ("get", "list", "watch"):
             reply = await self._pipeline(request)
         else:
             await read_body(http, request, custom=resource.custom_schema is not None)

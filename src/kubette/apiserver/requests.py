@@ -17,7 +17,15 @@ from kubette.schema.decode import DecodeError
 MOST_BODY_BYTES = 3 * 2**20
 BODY_SECONDS = 60
 
-_VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_VERBS = {
+    "GET": "get",
+    "HEAD": "get",
+    "OPTIONS": "get",
+    "POST": "create",
+    "PUT": "update",
+    "PATCH": "patch",
+    "DELETE": "delete",
+}
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _OBJECT_TYPES = ("application/json", "application/yaml", _PROTOBUF)
 _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
@@ -34,7 +42,7 @@ def parse_request(http: web.BaseRequest) -> Request | None:
             pass
         case _:
             return None
-    if not (verb := _VERBS.get(http.method)):
+    if not (verb := _VERBS.get(http.method)) or (http.method == "OPTIONS" and "proxy" not in rest):
         raise MethodNotAllowed.route()
     steps = [first, *rest]
     if first == "watch" and rest and verb == "get":
@@ -44,7 +52,11 @@ def parse_request(http: web.BaseRequest) -> Request | None:
         namespace, steps = steps[1], steps[2:]
     plural, name, *below = [*steps, ""] if len(steps) == 1 else steps
     options = Options(http.query.items())
-    request = Request(verb, ResourceId(group, version, plural), namespace, name, "/".join(below), options)
+    request = Request(verb, ResourceId(group, version, plural), namespace, name, "".join(below[:1]), options)
+    if below[1:] or (below == ["proxy"] and http.path.endswith("/")):
+        # As it was sent, with its escapes and any slash at its end.
+        sent = http.raw_path.partition("?")[0].lstrip("/").split("/")
+        request.remainder = "/" + "/".join(sent[http.path.strip("/").count("/") + 2 - len(below) :])
     request.agent = http.headers.get("User-Agent", "").encode(errors="ignore").decode()
     if not name and verb in ("get", "delete"):
         request.verb = "deletecollection" if verb == "delete" else "watch" if options.flag("watch") else "list"

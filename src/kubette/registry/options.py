@@ -2,9 +2,10 @@
 
 from kubette.api.checks import Rule, fields, max_length, one_of, unless_empty
 from kubette.api.fields import Field
-from kubette.api.objects import Object
+from kubette.api.objects import Object, put
 from kubette.api.request import APPLY_PATCH, Request
-from kubette.api.status import Invalid
+from kubette.api.status import BadRequest, Invalid
+from kubette.registry.form import Form
 
 MOST_MANAGER_LENGTH = 128
 
@@ -46,3 +47,21 @@ def check_write_options(request: Request) -> None:
     if given or request.patch_type == APPLY_PATCH:
         given |= {"dryRun": request.options.all("dryRun"), "patchType": request.patch_type}
         check_options(f"{request.verb.title()}Options", given, _WRITE_OPTIONS)
+
+
+def connect_options(request: Request, form: Form) -> Object:
+    """The object that admission sees of a connection, such as PodExecOptions."""
+    query = request.options
+    options: Object = {"kind": form.kind, "apiVersion": form.api_version, "metadata": {}}
+    if form.kind.endswith("ProxyOptions"):
+        put(options, "path", request.remainder)
+    elif form.kind == "PodPortForwardOptions":
+        ports = [port for text in query.all("ports") for port in text.split(",")]
+        if bad := [port for port in ports if not (port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16)]:
+            raise BadRequest(f'unable to parse "{bad[0]}" as a port')
+        put(options, "ports", list(map(int, ports)))
+    else:
+        options |= {name: True for name in ("stdin", "stdout", "stderr", "tty") if query.flag(name)}
+        put(options, "container", query.text("container"))
+        put(options, "command", form.kind == "PodExecOptions" and query.all("command"))
+    return options

@@ -13,10 +13,10 @@ from kubette.registry.catalog import Catalog
 from kubette.registry.deletes import delete, with_delete_options
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.lists import list_objects
-from kubette.registry.options import check_write_options
+from kubette.registry.options import check_write_options, connect_options
 from kubette.registry.proposal import decode_body
 from kubette.registry.query import asked_revision, require_reached
-from kubette.registry.resource import Action, Part, Resource, Scale, Write
+from kubette.registry.resource import Action, Part, Resource, Scale, Write, connects
 from kubette.registry.scale import scale_view, update_scale
 from kubette.registry.storage import Storage
 from kubette.registry.watches import Watches
@@ -46,7 +46,7 @@ class Pipeline:
         endpoint = _endpoint(request, resource)
         if resource.deprecation:
             request.warnings.append(resource.deprecation)
-        if request.verb in ("create", "update", "patch"):
+        if request.verb in ("create", "update", "patch") and not connects(endpoint):
             check_write_options(request)
         if isinstance(endpoint, Action):
             return await self._act(request, resource, endpoint)
@@ -89,9 +89,12 @@ class Pipeline:
         write = Write(
             "CREATE", request, resource, action.form, {}, None, self._storage.clock.now(), self._storage.gates
         )
-        if request.verb == "create":
+        if action.connects:
+            write.operation, write.obj = "CONNECT", connect_options(request, action.form)
+        elif request.verb == "create":
             write.obj = decode_body(request, action.form)
             match_address(request, write.obj)
+        if write.obj:
             await self._admission.mutate(write)
             await self._admission.validate(write)
         return await action.run(write)
@@ -109,6 +112,8 @@ def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
     out_of_scope = bool(request.namespace) != resource.namespaced
     # The name of a list or watch only repeats its selector.
     name = "" if request.verb in ("list", "watch") else request.name
+    if request.remainder and request.subresource != "proxy":
+        raise NotFound.route()
     if endpoint is None or (out_of_scope and (name or request.namespace)):
         raise NotFound.route()
     # Where objects are never stored, no path names one.

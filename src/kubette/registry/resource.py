@@ -125,9 +125,15 @@ class Action(NamedTuple):
     run: Callable[[Write], Awaitable[Reply]]
     """A create has been decoded and admitted by now. Other verbs have an empty `obj`."""
     verbs: tuple[str, ...] = ("create",)
+    connects: bool = False
+    """Whether it takes over the caller's connection. Then `obj` holds the query's options, and the body is unread."""
 
 
 Subresource: TypeAlias = Part | Scale | Action
+
+
+def connects(subresource: Subresource | None) -> bool:
+    return isinstance(subresource, Action) and subresource.connects
 
 
 class Conversion(Protocol):
