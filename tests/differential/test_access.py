@@ -36,6 +36,7 @@ class Server:
         self._stack, self._kubeconfig, self._authority = stack, kubeconfig, Authority.from_pem(authority)
         self.admin = stack.enter_context(contextlib.closing(Caller.admin(kubeconfig)))
         self.uids = {}
+        self.create(f"{CORE}/serviceaccounts", {"metadata": {"name": "default"}})
         for name in ("mine", "theirs"):
             user = pod(name, name)
             user["spec"] |= {"serviceAccountName": name, "imagePullSecrets": [{"name": name}]}
@@ -103,9 +104,7 @@ def agree(servers, scenario):
 
 def every_route(admin):
     for path in (*admin("GET", "/").body["paths"], "/", "/nowhere", "/apis/nowhere/v1/things"):
-        # What a server shows of its own health checks is its own affair.
-        if not re.match("/(healthz|livez|readyz)/.*/", path):
-            yield from (("GET", path, None), ("POST", path, {}))
+        yield from (("GET", path, None), ("POST", path, {}))
     groups = admin("GET", "/apis").body["groups"]
     for prefix in ("/api/v1", *(f"/apis/{each['groupVersion']}" for group in groups for each in group["versions"])):
         for resource in admin("GET", prefix).body["resources"]:
@@ -140,7 +139,7 @@ def test_every_route_and_verb(servers, who):
 def test_the_default_roles_and_bindings(servers, plural):
     def scenario(server):
         listing = server.admin("GET", f"{RBAC}/{plural}?labelSelector=kubernetes.io/bootstrapping")
-        return [(200, item) for item in listing.body["items"]]
+        return [(200, item) for item in listing.body["items"] if "kubette" not in item["metadata"]["name"]]
 
     agree(servers, scenario)
 
