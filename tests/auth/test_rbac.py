@@ -116,3 +116,7 @@ def test_a_rule_is_covered_exactly_when_it_allows_nothing_new(held, wanted):
     ]
     gains = any(allows(wanted, access) and not any(allows(each, access) for each in held) for access in accesses)
     assert any(uncovered(held, [wanted])) == gains
+
+
+async def test_a_name_that_is_not_text_cannot_be_impersonated(api, call):
+    assert (await call(api, "GET", "/api", None, [("Impersonate-User", b"\xff")])).code == 400

@@ -41,13 +41,13 @@ class _OpenApi:
 
     async def respond(self, request: web.BaseRequest) -> web.Response:
         self._follow_catalog()
-        path = request.path.rstrip("/")
+        path = request.path
         if path == "/openapi/v2":
             return await self._v2(request)
         if path == "/openapi/v3":
             paths = {root: {"serverRelativeURL": self._address(root)} for root in sorted(self._served)}
             return json_response({"paths": paths})
-        return await self._v3(request, path.removeprefix("/openapi/v3/"))
+        return await self._v3(request, path.removeprefix("/openapi/v3/").rstrip("/"))
 
     async def _v2(self, request: web.BaseRequest) -> web.Response:
         served = [each for group in self._served.values() for each in group]

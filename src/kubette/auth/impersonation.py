@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from kubette.api.request import ANONYMOUS, User
-from kubette.api.status import ApiError
+from kubette.api.status import ApiError, BadRequest
 from kubette.auth.authorization import Authorizer
 from kubette.rules.access import Access
 from kubette.rules.identities import AUTHENTICATED, UNAUTHENTICATED, account_named, account_user
@@ -18,6 +18,8 @@ async def impersonate(caller: User, headers: Mapping[str, str], authorizer: Auth
     asked: dict[str, list[str]] = {}
     for header, value in headers.items():
         if (header := header.lower()).startswith(_PREFIX):
+            if not value.isprintable():
+                raise BadRequest(f"the header {header} must be printable UTF-8")
             asked.setdefault(header.removeprefix(_PREFIX), []).append(value)
     if not asked:
         return caller

@@ -21,10 +21,11 @@ async def seed_rbac(storage: Storage, catalog: Catalog) -> None:
     resources = {
         catalog[each].kind: catalog[each] for each in (ROLES, CLUSTER_ROLES, ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS)
     }
-    await asyncio.gather(*(_seed(storage, resources[obj["kind"]], obj) for obj in default_objects()))
+    owners: dict[object, list[Object]] = {}
+    await asyncio.gather(*(_seed(storage, resources[obj["kind"]], obj, owners) for obj in default_objects()))
 
 
-async def _seed(storage: Storage, resource: Resource, wanted: Object) -> None:
+async def _seed(storage: Storage, resource: Resource, wanted: Object, owners: dict[object, list[Object]]) -> None:
     found = await storage.find(resource, key_of(wanted))
     old, now = found.decode() if found else None, format_time(storage.clock.now())
     if old is None:
@@ -32,8 +33,12 @@ async def _seed(storage: Storage, resource: Resource, wanted: Object) -> None:
         new = wanted | {"metadata": wanted["metadata"] | identity}
     elif annotations_of(old).get(AUTOUPDATE) == "false" or (new := _mended(old, wanted)) == old:
         return
-    manager = ownership.Manager("kube-apiserver", resource.id.api_version, "", now)
-    put(new["metadata"], "managedFields", ownership.track_update(old, new, resource.form.schema, manager, ()))
+    # New objects that set the same fields have the same managedFields, which are slow to work out.
+    shape = found or (resource, *new["metadata"]["labels"], *(name for name, value in new.items() if value))
+    if shape not in owners:
+        manager = ownership.Manager("kube-apiserver", resource.id.api_version, "", now)
+        owners[shape] = ownership.track_update(old, new, resource.form.schema, manager, ())
+    put(new["metadata"], "managedFields", owners[shape])
     # Another API server on the same store may be doing the same.
     with suppress(Stale):
         await storage.save(resource, new, found.revision if found else 0)
