@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from kubette.base.errors import UserError
 from kubette.control.reconciler import Reconciler
+from kubette.controllers.batch.cron_job import CronJobs
+from kubette.controllers.batch.job.controller import Jobs
+from kubette.controllers.batch.time_to_live import TimeToLive
 from kubette.controllers.certificates import CertificateApprover, CertificateCleaner, CertificateSigner
 from kubette.controllers.cluster.garbage_collector import GarbageCollector
 from kubette.controllers.cluster.namespace_contents import DefaultServiceAccounts, RootCaPublisher
@@ -25,6 +28,9 @@ from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationCo
 from kubette.controllers.workloads.stateful_set.controller import StatefulSets
 
 CONTROLLERS: tuple[type[Reconciler], ...] = (
+    CronJobs,
+    Jobs,
+    TimeToLive,
     DaemonSets,
     CertificateApprover,
     CertificateCleaner,

@@ -63,8 +63,8 @@ def _columns(targets: Column) -> tuple[Column, ...]:
         column("Reference", lambda autoscaler: "{kind}/{name}".format_map(autoscaler["spec"]["scaleTargetRef"])),
         targets,
         column("MinPods", lambda autoscaler: str(autoscaler["spec"]["minReplicas"])),
-        field_column("MaxPods", "spec.maxReplicas", 0, "integer"),
-        field_column("Replicas", "status.currentReplicas", 0, "integer"),
+        field_column("MaxPods", "spec.maxReplicas", 0),
+        field_column("Replicas", "status.currentReplicas", 0),
         AGE,
     )
 

@@ -117,7 +117,7 @@ def to_v1(autoscaler: Object) -> Object:
 
 def to_v2(view: Object) -> Object:
     """An annotation that cannot be read is dropped."""
-    autoscaler = clone(view)
+    autoscaler = {"status": {}} | clone(view)
     metrics, behavior, current, conditions = (_carried(view, key) for key in _CARRIERS)
     carried = {
         ("spec", "metrics"): [_with_target_type(_nested(each, _SPEC_LAYOUT)) for each in _items(metrics)],
@@ -132,7 +132,7 @@ def to_v2(view: Object) -> Object:
                 autoscaler[part][name] = value
     if (wanted := view["spec"].get("targetCPUUtilizationPercentage")) is not None:
         autoscaler["spec"].setdefault("metrics", []).append(cpu_metric(wanted))
-    if (used := view["status"].get("currentCPUUtilizationPercentage")) is not None:
+    if (used := dig(view, "status", "currentCPUUtilizationPercentage")) is not None:
         cpu = {"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": used}}}
         autoscaler["status"].setdefault("currentMetrics", [cpu])
     return _V2.normalize(autoscaler)

@@ -60,6 +60,8 @@ def _selector(job: Field) -> None:
     if spec["manualSelector"] or not selector.is_set:
         return
     identity = _identity(job.value)
+    if job.updating and not {_UID_LABEL, f"{PREFIX}job-name"} <= set(labels.old or ()):
+        identity = {key: value for key, value in identity.items() if not key.startswith(PREFIX)}
     for key, expected in identity.items():
         if not labels.entry(key).is_set:
             labels.entry(key).missing(f"must be '{expected}'")

@@ -137,8 +137,11 @@ def _success_policy(spec: Field) -> None:
 
 def _restarts_and_replacements(spec: Field) -> None:
     restart, has_policy = spec["template"]["spec"]["restartPolicy"], spec["podFailurePolicy"].is_set
-    if restart.value not in ("OnFailure", "Never"):
+    # This is the default, so most likely it was left out.
+    if restart.value == "Always":
         restart.missing('valid values: "OnFailure", "Never"')
+    elif restart.value not in ("OnFailure", "Never"):
+        restart.unsupported(("OnFailure", "Never"))
     elif has_policy and restart.value != "Never":
         restart.invalid('only "Never" is supported when podFailurePolicy is specified')
     fields(podReplacementPolicy=one_of("Failed") if has_policy else one_of("Failed", "TerminatingOrFailed"))(spec)
