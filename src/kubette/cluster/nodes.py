@@ -12,9 +12,8 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 """
 
 import asyncio
-import shutil
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +36,7 @@ from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.runtime import SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
+from kubette.node.volumes.disk import Disk
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
 
@@ -137,8 +137,6 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
         nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()))
         if not settings.api_only:
             await _retire_others(admin, set(names))
-        if settings.data_dir and not settings.api_only:
-            _drop_volumes(DataDir(settings.data_dir).volumes, keep=list(real))
         for name in names:
             if name in real:
                 await nodes.run(NodeSpec(name), _real_host(real[name], name, settings.data_dir, volumes))
@@ -150,22 +148,11 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
 
 def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> Host:
     from kubette.node.real_host import RealHost
-    from kubette.node.volumes.disk import Disk
 
     root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
     disk = Disk(root / name)
     stack.callback(disk.close)
     return RealHost(runtime, disk)
-
-
-def _drop_volumes(root: Path, keep: Sequence[str]) -> None:
-    """Those of the nodes that are no longer run, or no longer real."""
-    for directory in root.glob("*"):
-        if directory.name not in keep:
-            from kubette.node.volumes.disk import Disk
-
-            Disk(directory).close()
-            shutil.rmtree(directory, ignore_errors=True)
 
 
 async def _retire_others(admin: Client, names: set[str]) -> None:

@@ -1,6 +1,7 @@
 """Decides whether pods are real or simulated, and starts what real ones need."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,6 +16,7 @@ from kubette.cluster.settings import Settings
 from kubette.node.images import ImageStore
 from kubette.node.oci.support import Unavailable, why_unavailable
 from kubette.node.runtime import Runtime
+from kubette.node.volumes.disk import Disk
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ async def _start(
     nodes = await stack.enter_async_context(
         real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
     )
+    _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
     for node in nodes:
@@ -74,4 +77,19 @@ async def stop_abandoned_nodes(data_dir: DataDir) -> bool:
         return False
     from kubette.cluster.real_nodes import stop_other_nodes
 
-    return await stop_other_nodes(data_dir.real_nodes)
+    stopped = await stop_other_nodes(data_dir.real_nodes)
+    for disk in _disks(data_dir):
+        disk.close()
+    return stopped
+
+
+def _disks(data_dir: DataDir) -> list[Disk]:
+    return [Disk(directory) for directory in data_dir.volumes.glob("*")]
+
+
+def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:
+    """Those of the nodes that are no longer run."""
+    for disk in _disks(data_dir):
+        if disk.directory.name not in keep:
+            disk.close()
+            shutil.rmtree(disk.directory, ignore_errors=True)

@@ -22,6 +22,7 @@ class Disk:
     """Each pod has a directory on disk, and one in memory for all that may be secret."""
 
     def __init__(self, directory: Path) -> None:
+        self.directory = directory
         self._pods = directory.absolute() / "pods"
         self._pods.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._link = directory / "memory"
