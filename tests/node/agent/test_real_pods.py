@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from kubette.api.ids import CONFIG_MAPS, PODS, SECRETS
-from kubette.api.objects import dig
+from kubette.api.ids import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, SECRETS
+from kubette.api.objects import dig, key_of, reference_to
 from kubette.api.request import Options, Request
 from kubette.base.clock import RealClock
 from tests.support.containers import BUSYBOX, busybox_store
@@ -98,6 +98,27 @@ async def test_volumes(cluster, tmp_path):
     assert view["main"]["state"]["terminated"]["message"] == "goodbye\n"
     assert (tmp_path / "host" / "note").read_text() == "noted\n"
     assert not cluster.running.nodes.agent("node-0").host.disk.pods()
+
+
+async def test_a_claim_is_mounted_once_it_is_bound(cluster, tmp_path):
+    (disk := tmp_path / "disk").mkdir(mode=0o700)
+    terms = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    wanted = terms | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": "disk"}
+    metadata = {"name": "data", "namespace": "default"}
+    claim = await cluster.client.create(PERSISTENT_VOLUME_CLAIMS, {"metadata": metadata, "spec": wanted})
+    writer = shell("echo kept > /data/note; cat /data/note", volumeMounts=mounts("data"))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    view = await create(cluster, writer, volumes=volumes, securityContext={"runAsUser": 7, "fsGroup": 9})
+    await cluster.settle()
+    assert (await view.events("FailedMount"))[0].endswith("PVC default/data is not bound")
+
+    anywhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]}
+    local = {"local": {"path": str(disk)}, "nodeAffinity": {"required": anywhere}}
+    offered = terms | local | {"capacity": {"storage": "1Gi"}, "claimRef": reference_to(claim)}
+    await cluster.client.create(PERSISTENT_VOLUMES, {"metadata": {"name": "disk"}, "spec": offered})
+    await cluster.client.patch(PERSISTENT_VOLUME_CLAIMS, key_of(claim), {"status": {"phase": "Bound"}}, "status")
+    assert await output(cluster, view) == ["kept"]
+    assert (disk / "note").stat().st_gid == 9
 
 
 async def test_probes_hooks_and_graceful_deletion(cluster, tmp_path):

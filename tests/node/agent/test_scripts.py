@@ -2,33 +2,37 @@ import pytest
 
 from kubette.api.dialer import Usage
 from kubette.api.ids import JOBS, PODS
-from kubette.api.objects import Key
-from tests.support.pods import container, run_pod
+from kubette.api.objects import Key, controller_reference
+from tests.support.pods import PodView, container, pod, run_pod
 
 
-async def run_job(cluster, policy="Never"):
-    spec = {"template": {"spec": {"containers": [container()], "restartPolicy": policy}}}
-    await cluster.client.create(JOBS, {"metadata": {"name": "etl", "namespace": "default"}, "spec": spec})
+async def job_pods(cluster):
+    """Gives a function that runs one more pod of a Job which no controller looks after."""
+    template = {"spec": {"containers": [container()], "restartPolicy": "Never"}}
+    spec = {"template": template, "managedBy": "example.com/test"}
+    job = await cluster.client.create(JOBS, {"metadata": {"name": "etl", "namespace": "default"}, "spec": spec})
 
+    async def run(name):
+        owned = pod(name=name, restartPolicy="Never")
+        owned["metadata"]["ownerReferences"] = [controller_reference(job)]
+        await cluster.client.create(PODS, owned)
+        return PodView(cluster, name)
 
-async def phases(cluster):
-    return sorted(pod["status"]["phase"] for pod in await cluster.client.list(PODS, "default"))
+    return run
 
 
 async def test_the_pod_of_a_job_succeeds_after_the_short_time(cluster):
     cluster.running.nodes.scripts.short_time = 7
-    await run_job(cluster)
-    await cluster.advance(6)
-    assert await phases(cluster) == ["Running"]
-    await cluster.advance(1)
-    assert await phases(cluster) == ["Succeeded"]
+    etl = await (await job_pods(cluster))("etl")
+    assert (await etl.after(6)).phase == "Running"
+    assert (await etl.after(1)).phase == "Succeeded"
 
 
 async def test_attempts_are_counted_across_the_pods_of_a_job(cluster):
     cluster.running.nodes.script(image="main:*", exit_code=[1, 1, 0])
-    await run_job(cluster)
-    await cluster.advance(120)
-    assert await phases(cluster) == ["Failed", "Failed", "Succeeded"]
+    run = await job_pods(cluster)
+    phases = [(await (await run(name)).after(1)).phase for name in "abcd"]
+    assert phases == ["Failed", "Failed", "Succeeded", "Succeeded"]
 
 
 async def test_scripts_choose_their_containers_and_the_later_and_annotations_win(cluster):
