@@ -15,7 +15,7 @@ from kubette.admission.priority import Priority
 from kubette.admission.resource_quota import ResourceQuota
 from kubette.admission.runtime_class import RuntimeClass
 from kubette.admission.service_account import ServiceAccount
-from kubette.admission.storage import DefaultStorageClass, PersistentVolumeClaimResize
+from kubette.admission.storage import DefaultStorageClass, PersistentVolumeClaimResize, StorageObjectInUseProtection
 from kubette.registry.resource import Write
 
 PLUGINS: tuple[type[Plugin], ...] = (
@@ -28,6 +28,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Priority,
     DefaultTolerationSeconds,
     DefaultStorageClass,
+    StorageObjectInUseProtection,
     PersistentVolumeClaimResize,
     RuntimeClass,
     CertificateApproval,

@@ -1,10 +1,25 @@
 """The plugins that look at claims and volumes."""
 
 from kubette.admission.plugin import Plugin, refusal
-from kubette.api.ids import PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES
-from kubette.api.objects import Key, name_of
+from kubette.api.ids import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
+from kubette.api.objects import Key, finalizers_of, name_of
 from kubette.registry.resource import Write
-from kubette.rules.storage import class_of, default_class, phase_of, requested_size, states_class
+from kubette.rules.storage import (
+    ATTRIBUTES_PROTECTION,
+    CLAIM_PROTECTION,
+    VOLUME_PROTECTION,
+    class_of,
+    default_class,
+    phase_of,
+    requested_size,
+    states_class,
+)
+
+_PROTECTIONS = {
+    PERSISTENT_VOLUME_CLAIMS: CLAIM_PROTECTION,
+    PERSISTENT_VOLUMES: VOLUME_PROTECTION,
+    VOLUME_ATTRIBUTES_CLASSES: ATTRIBUTES_PROTECTION,
+}
 
 
 class DefaultStorageClass(Plugin):
@@ -16,6 +31,16 @@ class DefaultStorageClass(Plugin):
             return
         if chosen := default_class(await self.client.list(STORAGE_CLASSES)):
             write.obj["spec"]["storageClassName"] = name_of(chosen)
+
+
+class StorageObjectInUseProtection(Plugin):
+    name = "StorageObjectInUseProtection"
+    resources = tuple(_PROTECTIONS)
+
+    async def mutate(self, write: Write) -> None:
+        finalizer, finalizers = _PROTECTIONS[write.resource.id], finalizers_of(write.obj)
+        if write.operation == "CREATE" and finalizer not in finalizers:
+            write.obj["metadata"]["finalizers"] = [*finalizers, finalizer]
 
 
 class PersistentVolumeClaimResize(Plugin):

@@ -1,16 +1,25 @@
 """Starts the controllers and the scheduler."""
 
+from kubette.api.objects import Object, annotations_of
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import CONTROLLER_MANAGER, SCHEDULER, controller_user, reporting_denials
 from kubette.control.reconciler import Reconciler
 from kubette.controllers.certificates import CertificateSigner
 from kubette.controllers.cluster.namespace_contents import RootCaPublisher
 from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.roster import chosen_controllers
+from kubette.controllers.storage.local import LocalProvisioner
 from kubette.controllers.token_secrets import TokenSecrets
+from kubette.node.node_status import RUNTIME_ANNOTATION
+from kubette.node.simulated.runtime import SimulatedRuntime
 from kubette.scheduler.configuration import read_configuration
 from kubette.scheduler.scheduler import Scheduler
+
+
+def _is_real(node: Object) -> bool:
+    return annotations_of(node).get(RUNTIME_ANNOTATION) not in (None, SimulatedRuntime.name)
 
 
 def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
@@ -19,6 +28,7 @@ def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
     needs: dict[type[Reconciler], tuple[object, ...]] = {
         CertificateSigner: (plane.keys.authority,),
         TokenSecrets: (plane.keys.tokens, plane.keys.authority.certificate),
+        LocalProvisioner: (plane.settings.data_dir and DataDir(plane.settings.data_dir).claims, _is_real),
         NodeIpam: (plane.settings.pod_cidrs,),
         RootCaPublisher: (plane.keys.authority.certificate,),
     }

@@ -21,6 +21,7 @@ class DataDir:
         self.images = path / "images"
         self.real_nodes = path / "oci"
         self.volumes = path / "volumes"
+        self.claims = path / "claims"
         self.log = path / "kubette.log"
         self._lock, self._pid = path / "lock", path / "pid"
 

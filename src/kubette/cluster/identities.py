@@ -25,6 +25,7 @@ _ACCOUNTS = {
     "endpointslice-mirroring": "endpointslicemirroring-controller",
     "garbage-collector": "generic-garbage-collector",
     "horizontal-pod-autoscaler": "horizontal-pod-autoscaler",
+    "local-path-provisioner": "kubette-local-path-provisioner",
     "node-ipam": "node-controller",
     "node-lifecycle": "node-controller",
     "persistentvolume-attach-detach": "attachdetach-controller",

@@ -21,6 +21,12 @@ from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
 from kubette.controllers.role_aggregation import RoleAggregation
+from kubette.controllers.storage.attachments import AttachDetach
+from kubette.controllers.storage.binder import VolumeBinder
+from kubette.controllers.storage.ephemeral import EphemeralVolumes
+from kubette.controllers.storage.expansion import VolumeExpander
+from kubette.controllers.storage.local import LocalProvisioner
+from kubette.controllers.storage.protection import AttributesClassProtection, ClaimProtection, VolumeProtection
 from kubette.controllers.token_secrets import TokenSecrets
 from kubette.controllers.workloads.daemon_set.controller import DaemonSets
 from kubette.controllers.workloads.deployment.controller import Deployments
@@ -49,6 +55,14 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     RootCaPublisher,
     StatefulSets,
     TaintEviction,
+    AttachDetach,
+    AttributesClassProtection,
+    ClaimProtection,
+    EphemeralVolumes,
+    LocalProvisioner,
+    VolumeBinder,
+    VolumeExpander,
+    VolumeProtection,
     EndpointsController,
     EndpointSliceController,
     EndpointSliceMirroring,

@@ -14,6 +14,8 @@ from kubette.scheduler.plugins.nodes import ImageLocality, NodeAffinity, NodePor
 from kubette.scheduler.plugins.pod_affinity import InterPodAffinity
 from kubette.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
 from kubette.scheduler.plugins.spread import PodTopologySpread
+from kubette.scheduler.plugins.volumes import NodeVolumeLimits, VolumeRestrictions, VolumeZone
+from kubette.scheduler.plugins.volumes_binding import VolumeBinding
 from kubette.scheduler.state import ClusterState
 from kubette.schema.bodies import parse_yaml_documents
 from kubette.schema.decode import DecodeError, decode
@@ -28,6 +30,10 @@ PLUGINS: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
     NodeResourcesBalancedAllocation,
@@ -69,7 +75,9 @@ def _schema() -> Schema:
     profile = {
         "schedulerName": str,
         "percentageOfNodesToScore": int,
-        "plugins": {point: {"enabled": [{"name": str, "weight": int}], "disabled": [{"name": str}]} for point in _POINTS},
+        "plugins": {
+            point: {"enabled": [{"name": str, "weight": int}], "disabled": [{"name": str}]} for point in _POINTS
+        },
         "pluginConfig": [{"name": str, "args": arguments}],
     }
     return shape({**typed, "percentageOfNodesToScore": int, "profiles": [profile]})

@@ -1,6 +1,6 @@
 """A pod as the scheduler keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kubette.api.objects import Object, dig, is_terminating, key_of, labels_of, namespace_of, uid_of
@@ -10,9 +10,16 @@ from kubette.rules.affinity import PREFERRED, REQUIRED
 from kubette.rules.containers import is_sidecar
 from kubette.rules.pods import node_name_of
 from kubette.rules.resources import pod_requests
+from kubette.rules.storage import claims_of
 
 # For scoring, a container that asks for nothing still counts as this much.
 _NOMINAL_REQUESTS = {"cpu": Quantity.of_millis(100), "memory": Quantity.of(200 * 2**20)}
+_DISK_IDENTITY = {
+    "gcePersistentDisk": ("pdName",),
+    "awsElasticBlockStore": ("volumeID",),
+    "iscsi": ("iqn",),
+    "rbd": ("pool", "image"),
+}
 
 
 def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
@@ -45,6 +52,7 @@ class PodInfo:
         "affinity",
         "anti_affinity",
         "claims",
+        "disks",
         "key",
         "labels",
         "node_name",
@@ -69,8 +77,10 @@ class PodInfo:
         }
         self.nominal = amounts(pod_requests(pod, with_status=True, unstated=_NOMINAL_REQUESTS))
         self.ports = _host_ports(spec)
-        self.claims = _claim_names(pod)
+        self.claims = claims_of(pod)
         """The PersistentVolumeClaims that it mounts."""
+        self.disks = tuple(_disks(spec))
+        """The network disks that it names itself, each with whether another reader may share it."""
         near, far = (dig(spec, "affinity", name, default={}) for name in ("podAffinity", "podAntiAffinity"))
         self.affinity = tuple(_term(term, namespace) for term in near.get(REQUIRED, ()))
         self.anti_affinity = tuple(_term(term, namespace) for term in far.get(REQUIRED, ()))
@@ -91,9 +101,10 @@ def _host_ports(spec: Object) -> tuple[tuple[str, int, str], ...]:
     )
 
 
-def _claim_names(pod: Object) -> tuple[str, ...]:
-    return tuple(
-        dig(volume, "persistentVolumeClaim", "claimName") or f"{pod['metadata']['name']}-{volume['name']}"
-        for volume in pod["spec"].get("volumes", ())
-        if "persistentVolumeClaim" in volume or "ephemeral" in volume
-    )
+def _disks(spec: Object) -> Iterator[tuple[tuple[str, ...], bool]]:
+    for volume in spec.get("volumes", ()):
+        for kind in volume.keys() & _DISK_IDENTITY.keys():
+            source = volume[kind]
+            shareable = bool(source.get("readOnly")) and kind != "awsElasticBlockStore"
+            for monitor in source.get("monitors") or [""]:
+                yield (kind, monitor, *(source[name] for name in _DISK_IDENTITY[kind])), shareable

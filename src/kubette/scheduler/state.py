@@ -78,6 +78,7 @@ class ClusterState:
         self.placed: dict[Key, PodInfo] = {}
         self.nominated: dict[Key, PodInfo] = {}
         """Pods that wait for the node that they preempted others on. Their `node_name` is that node."""
+        self.claim_users: Counter[Key] = Counter()
         self.nodes_with_image: Counter[str] = Counter()
         self.anti_affinities: dict[Term, Tally] = {}
         """The required terms of placed pods, each with where the pods are that have it."""
@@ -169,6 +170,8 @@ class ClusterState:
         for total, amounts_of_pod in ((node.requested, pod.requests), (node.nominal, pod.nominal)):
             for name, amount in amounts_of_pod.items():
                 total[name] += step * amount
+        for claim in pod.claims:
+            _count(self.claim_users, claim, step)
         for port in pod.ports:
             _count(node.ports, port, step)
         for pods, tally in self._tallies.items():

@@ -112,5 +112,6 @@ ATTRIBUTES_CLASS = Resource(
     ),
     namespaced=False,
     short_names=("vac",),
+    storage_version="v1beta1",
     columns=(NAME, field_column("DriverName", "driverName"), AGE),
 )
