@@ -1,5 +1,6 @@
 """The Python clients, each with its own way of connecting, watching and patching."""
 
+import aiohttp
 import kr8s
 import kubernetes
 import lightkube
@@ -72,7 +73,7 @@ def test_lightkube(server):
 
 async def test_kubettes_own_client_over_https(server):
     rest, key = Rest(server.kubeconfig), Key("default", "own")
-    transport = Https(f"https://{rest.address}", rest.tls, "test")
+    transport = Https(f"https://{rest.address}", aiohttp.TCPConnector(ssl=rest.tls))
     client = Client(transport)
     try:
         created = await client.create(CONFIG_MAPS, {"metadata": key._asdict()})

@@ -95,6 +95,11 @@ def test_real_containers(installed, tmp_path, source):
             assert kubectl("logs", "deployment/web") == "serving from Linux\n"
             assert fetch_through_the_service(kubectl, "visitor", first) in web_pods(kubectl)
 
+            for name in web_pods(kubectl):
+                assert kubectl("get", f"--raw=/api/v1/namespaces/default/pods/{name}/proxy/") == f"page of {name}\n"
+            assert "page of" in kubectl("get", "--raw=/api/v1/namespaces/default/services/web:80/proxy/index.html")
+            assert "usageNanoCores" in kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/stats/summary")
+
             if source == "loaded":
                 subprocess.run([installed, "image", "load", newer, "--data-dir", tmp_path / "data"], check=True)
             kubectl("set", "image", "deployment/web", f"httpd={second}")

@@ -1,5 +1,7 @@
 """What a request is answered with. Objects travel as JSON bytes, and are decoded only by those who look inside."""
 
+import socket
+import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -64,5 +66,17 @@ class Stream(NamedTuple):
     chunks: AsyncGenerator[bytes, None]
 
 
-Reply: TypeAlias = Single | Listing | Stream | Watch
+class Forward(NamedTuple):
+    """The caller's own request is to be passed on to another server."""
+
+    connect: Callable[[], Awaitable[socket.socket]]
+    host: str
+    path: str
+    tls: ssl.SSLContext | None
+    headers: Sequence[tuple[str, str]] = ()
+    prefix: str = ""
+    """The path at which the caller sees that server's root."""
+
+
+Reply: TypeAlias = Single | Forward | Listing | Stream | Watch
 Handler: TypeAlias = Callable[[Request], Awaitable[Reply]]

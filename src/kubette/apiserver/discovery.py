@@ -8,6 +8,7 @@ from aiohttp import web
 from kubette.api.objects import Object
 from kubette.api.status import NotFound
 from kubette.api.versions import version_rank
+from kubette.apiserver.extensions import Extensions
 from kubette.apiserver.resource_lists import aggregated_resources, resource_lists
 from kubette.apiserver.routes import Routes, json_response
 from kubette.registry.catalog import Catalog
@@ -43,9 +44,9 @@ GROUP_ORDER = (
 
 
 class DiscoveryPages:
-    def __init__(self, routes: Routes, catalog: Catalog) -> None:
-        self._routes, self._catalog = routes, catalog
-        self._described: tuple[int, dict[str, Versions]] = (-1, {})
+    def __init__(self, routes: Routes, catalog: Catalog, extensions: Extensions) -> None:
+        self._routes, self._catalog, self._extensions = routes, catalog, extensions.by_version
+        self._described: tuple[int, dict[tuple[str, str], list[Object]]] = (-1, {})
         routes.add("/", self._index)
         for path in ("/api", "/apis"):
             routes.add(path, self._page)
@@ -53,11 +54,16 @@ class DiscoveryPages:
 
     def _groups(self) -> dict[str, Versions]:
         if self._described[0] != self._catalog.generation:
-            lists, groups = resource_lists(self._catalog), dict[str, Versions]()
-            for group, version in sorted(lists, key=lambda each: (_group_rank(each[0]), version_rank(each[1]))):
-                groups.setdefault(group, {})[version] = lists[group, version]
-            self._described = (self._catalog.generation, groups)
-        return dict(self._described[1])
+            self._described = (self._catalog.generation, resource_lists(self._catalog))
+        lists = self._described[1] | {served: extension.resources for served, extension in self._extensions.items()}
+        groups: dict[str, Versions] = {}
+        for group, version in sorted(lists, key=lambda each: (_group_rank(each[0]), self._version_rank(each))):
+            groups.setdefault(group, {})[version] = lists[group, version]
+        return groups
+
+    def _version_rank(self, served: tuple[str, str]) -> tuple[int, object]:
+        extension = self._extensions.get(served)
+        return (-extension.spec["versionPriority"] if extension else 0, version_rank(served[1]))
 
     async def _index(self, _: web.BaseRequest) -> web.Response:
         groups = self._groups()
@@ -72,7 +78,8 @@ class DiscoveryPages:
         core = groups.pop("")
         match http.path.strip("/").split("/"):
             case [("api" | "apis") as root] if _wants_aggregated(http):
-                return _aggregated(http, groups if root == "apis" else {"": core})
+                stale = {served for served, extension in self._extensions.items() if not extension.available}
+                return _aggregated(http, groups if root == "apis" else {"": core}, stale)
             case ["api"]:
                 addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": http.host}]
                 return json_response(
@@ -107,11 +114,15 @@ def _wants_aggregated(http: web.BaseRequest) -> bool:
     )
 
 
-def _aggregated(http: web.BaseRequest, groups: dict[str, Versions]) -> web.Response:
+def _aggregated(http: web.BaseRequest, groups: dict[str, Versions], stale: set[tuple[str, str]]) -> web.Response:
     items = []
     for name, versions in groups.items():
         described = [
-            {"version": version, "resources": aggregated_resources(entries), "freshness": "Current"}
+            {
+                "version": version,
+                "resources": aggregated_resources(entries),
+                "freshness": "Stale" if (name, version) in stale else "Current",
+            }
             for version, entries in versions.items()
         ]
         items.append({"metadata": {"name": name} if name else {}, "versions": described})

@@ -7,8 +7,10 @@ from aiohttp import web
 
 from kubette.api.replies import Handler, Listing, Single
 from kubette.api.request import Request, User
-from kubette.api.status import ApiError, InternalError, MethodNotAllowed, NotFound
+from kubette.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from kubette.apiserver.auditing import Trail
+from kubette.apiserver.extensions import Extensions
+from kubette.apiserver.forwarding import forward
 from kubette.apiserver.negotiation import negotiate
 from kubette.apiserver.requests import parse_request, read_body
 from kubette.apiserver.responses import add_warnings, error_response, respond
@@ -32,12 +34,13 @@ class Frontend:
         pipeline: Handler,
         catalog: Catalog,
         routes: Routes,
+        extensions: Extensions,
         authenticator: Authenticator,
         authorizer: Authorizer,
         clock: Clock,
         audit: AuditLog | None,
     ) -> None:
-        self._audit = audit
+        self._audit, self._extensions = audit, extensions
         self._pipeline, self._catalog, self._routes = pipeline, catalog, routes
         self._authenticator, self._authorizer, self._clock = authenticator, authorizer, clock
 
@@ -68,6 +71,9 @@ class Frontend:
 
     async def _page(self, http: web.BaseRequest, user: User) -> web.StreamResponse:
         await self._authorizer.require_access(Access(user, http.method.lower(), path=http.path))
+        steps = http.path.strip("/").split("/")
+        if len(steps) == 3 and steps[0] == "apis" and (extension := self._extensions.serving(*steps[1:])):
+            return await forward(http, extension.forward(extension.path, user))
         if not (page := self._routes.find(http.path)):
             raise NotFound.route()
         if http.method not in ("GET", "HEAD"):
@@ -77,6 +83,10 @@ class Frontend:
     async def _resource(self, http: web.BaseRequest, request: Request, trail: Trail | None) -> web.StreamResponse:
         # The pipeline asks again. Asking first keeps a refused caller's body unread, and what exists unknown to them.
         await self._authorizer.require(request)
+        if extension := self._extensions.serving(*request.resource[:2]):
+            if {".", "..", ""} & set(http.path.strip("/").split("/")):
+                raise BadRequest("the path has a step that could mean another path than the one that was authorized")
+            return await forward(http, extension.forward(http.raw_path.partition("?")[0], request.user))
         resource = self._catalog[request.resource]
         connecting = connects(resource.subresource(request.subresource))
         wanted = negotiate("" if connecting else http.headers.get("Accept", ""))

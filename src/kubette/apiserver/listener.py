@@ -5,17 +5,15 @@ import gzip
 import logging
 import socket
 import ssl
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, cast
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from kubette.apiserver.frontend import Frontend
-from kubette.base.pki import Credential
+from kubette.base.pki import Credential, present
 
 IDLE_SECONDS = 90
 _WORTH_COMPRESSING = 128 * 1024
@@ -35,10 +33,7 @@ def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
     context.verify_mode = ssl.CERT_OPTIONAL
     context.load_verify_locations(cadata=client_authority.decode())
     context.set_alpn_protocols(["http/1.1"])
-    # The ssl module reads keys from files only.
-    with tempfile.TemporaryDirectory() as directory:
-        (pem := Path(directory, "serving.pem")).write_bytes(serving.certificate + serving.key)
-        context.load_cert_chain(pem)
+    present(context, serving)
     return context
 
 

@@ -9,7 +9,14 @@ from aiohttp.http import HttpProcessingError
 from kubette.api.ids import ResourceId
 from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Options, Request
 from kubette.api.selectors import parse_field_selector
-from kubette.api.status import BadRequest, MethodNotAllowed, RequestEntityTooLarge, Timeout, UnsupportedMediaType
+from kubette.api.status import (
+    BadRequest,
+    MethodNotAllowed,
+    NotFound,
+    RequestEntityTooLarge,
+    Timeout,
+    UnsupportedMediaType,
+)
 from kubette.base.tasks import aside
 from kubette.schema.bodies import parse_json, parse_yaml
 from kubette.schema.decode import DecodeError
@@ -35,6 +42,9 @@ def parse_request(http: web.BaseRequest) -> Request | None:
     """All but the body and the user. None if the path is not that of a resource."""
     if not http.raw_path.isascii():
         raise BadRequest("the URL must be ASCII: percent-encode other characters")
+    # Only a proxied path may hold an escaped slash: elsewhere it would make two readings of one URL.
+    if "%2f" in http.raw_path.partition("?")[0].lower().partition("/proxy/")[0]:
+        raise NotFound.route()
     match http.path.strip("/").split("/"):
         case ["api", version, first, *rest]:
             group = ""

@@ -6,9 +6,10 @@ from contextlib import aclosing, closing, suppress
 import msgspec
 from aiohttp import web
 
-from kubette.api.replies import Event, Listing, Reply, Single, Stream
+from kubette.api.replies import Event, Forward, Listing, Reply, Single, Stream
 from kubette.api.request import Request
 from kubette.api.status import ApiError
+from kubette.apiserver.forwarding import forward
 from kubette.apiserver.negotiation import Format
 from kubette.apiserver.routes import json_response
 from kubette.apiserver.views import View
@@ -26,6 +27,8 @@ _MANY = 200
 async def respond(
     http: web.BaseRequest, request: Request, reply: Reply, wanted: Format, view: View
 ) -> web.StreamResponse:
+    if isinstance(reply, Forward):
+        return await forward(http, reply)
     if isinstance(reply, Stream):
         return await _stream(http, reply)
     if isinstance(reply, Single):

@@ -1,8 +1,11 @@
 """A certificate authority. Certificates use real time, whatever the cluster's clock says."""
 
 import ipaddress
+import ssl
+import tempfile
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from cryptography import x509
@@ -32,6 +35,13 @@ class Credential(NamedTuple):
 
     certificate: bytes
     key: bytes
+
+
+def present(context: ssl.SSLContext, credential: Credential) -> None:
+    """Make a context show this certificate. The ssl module reads keys from files only."""
+    with tempfile.TemporaryDirectory() as directory:
+        (pem := Path(directory, "credential.pem")).write_bytes(credential.certificate + credential.key)
+        context.load_cert_chain(pem)
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:

@@ -1,10 +1,10 @@
 """The client that every component uses, whichever transport carries its requests."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Key, Object, dig, key_of, namespace_of, put
-from kubette.api.replies import Handler, Listing, Single, Stream, Watch
+from kubette.api.replies import Handler, Listing, Single, Watch
 from kubette.api.request import APPLY_PATCH, MERGE_PATCH, Options, Request, User
 from kubette.api.status import NotFound
 from kubette.client.journal import Written, note
@@ -50,8 +50,7 @@ class Client:
             labelSelector=labels, fieldSelector=fields, resourceVersion=since, allowWatchBookmarks=True
         )
         reply = await self.send(Request("watch", resource, namespace, options=options))
-        assert not isinstance(reply, Single | Listing | Stream)
-        return reply
+        return cast(Watch, reply)
 
     async def create(self, resource: ResourceId, obj: Object) -> Object:
         return await self._write(Request("create", resource, namespace_of(obj), body=obj))

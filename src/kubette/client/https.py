@@ -1,7 +1,6 @@
 """The transport that reaches an API server over HTTPS."""
 
-import ssl
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
@@ -20,11 +19,15 @@ _TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=150)
 
 
 class Https:
-    def __init__(self, server: str, tls: ssl.SSLContext, agent: str, token: str = "") -> None:
-        self._server = server
-        headers = {"User-Agent": agent} | ({"Authorization": f"Bearer {token}"} if token else {})
-        connector = aiohttp.TCPConnector(ssl=tls, limit=0)
-        self._session = aiohttp.ClientSession(connector=connector, headers=headers, timeout=_TIMEOUT)
+    def __init__(
+        self,
+        server: str,
+        connector: aiohttp.BaseConnector,
+        headers: Callable[[Request], Iterable[tuple[str, str]]] = lambda _: (),
+    ) -> None:
+        """The connector holds the TLS settings. `headers` gives what else says who is calling."""
+        self._server, self._headers = server, headers
+        self._session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT)
 
     async def close(self) -> None:
         await self._session.close()
@@ -32,8 +35,10 @@ class Https:
     async def __call__(self, request: Request) -> Reply:
         try:
             return await self._read(request, await self._send(request))
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, OSError) as error:
             raise ServiceUnavailable(f"no answer from {self._server}: {error!r}") from None
+        except (msgspec.DecodeError, KeyError, TypeError, AttributeError) as error:
+            raise ServiceUnavailable(f"the answer from {self._server} is not of this API: {error!r}") from None
 
     async def _send(self, request: Request) -> aiohttp.ClientResponse:
         path = replace(request, namespace=quote(request.namespace, ""), name=quote(request.name, "")).path
@@ -42,7 +47,7 @@ class Https:
             _METHODS.get(request.verb, "GET"),
             URL(self._server + path, encoded=True).with_query(query),
             data=None if request.body is None else msgspec.json.encode(request.body),
-            headers={"Content-Type": request.patch_type or "application/json"},
+            headers=[("Content-Type", request.patch_type or "application/json"), *self._headers(request)],
         )
 
     async def _read(self, request: Request, response: aiohttp.ClientResponse) -> Reply:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+from typing import NamedTuple
 
 from kubette.api.dialer import Dialer
 from kubette.api.ids import ENDPOINT_SLICES, SERVICES
@@ -11,43 +12,62 @@ from kubette.api.status import ApiError
 from kubette.client.client import Client
 
 
+class _Backend(NamedTuple):
+    node: str
+    """The node that reaches it, if it is a pod."""
+    address: str
+    port: int
+
+
 class ServiceDialer:
     def __init__(self, client: Client, nodes: Dialer) -> None:
         self._client, self._nodes = client, nodes
         self._turns = itertools.count()
 
-    async def connect(self, namespace: str, name: str, port: int) -> socket.socket:
-        """A TCP connection to the next ready endpoint. Raises OSError."""
+    async def connect(self, namespace: str, name: str, port: int, *, pods_only: bool = False) -> socket.socket:
+        """A TCP connection to the next ready endpoint. Raises OSError.
+
+        Whoever may edit a Service can point it anywhere. `pods_only` keeps them from reaching the host that way.
+        """
         try:
-            return await self._connect(namespace, name, port)
+            ready = [each for each in await self._backends(namespace, name, port) if each.node or not pods_only]
+            if not ready:
+                raise OSError(f'no endpoints available for service "{name}"')
+            node, address, target_port = ready[next(self._turns) % len(ready)]
+            return await (self._nodes.node(node).connect if node else _from_host)(address, target_port)
         except ApiError as error:
             raise OSError(error.message) from None
 
-    async def _connect(self, namespace: str, name: str, port: int) -> socket.socket:
+    async def has_endpoints(self, namespace: str, name: str, port: int) -> bool:
+        try:
+            return bool(await self._backends(namespace, name, port))
+        except (ApiError, OSError):
+            return False
+
+    async def _backends(self, namespace: str, name: str, port: int) -> list[_Backend]:
         spec = (await self._client.get(SERVICES, Key(namespace, name)))["spec"]
         if spec.get("type") == "ExternalName":
-            return await _from_host(spec["externalName"], port)
+            return [_Backend("", spec["externalName"], port)]
         slices = await self._client.list(ENDPOINT_SLICES, namespace, f"kubernetes.io/service-name={name}")
         ports = [each for each in spec.get("ports", ()) if (each["port"], each["protocol"]) == (port, "TCP")]
         if not ports:
             raise OSError(f'no service port {port} found for service "{name}"')
-        if not (ready := _ready_endpoints(slices, ports[0].get("name", ""))):
-            raise OSError(f'no endpoints available for service "{name}"')
-        endpoint, target_port = ready[next(self._turns) % len(ready)]
-        if dig(endpoint, "targetRef", "kind") == "Pod" and endpoint.get("nodeName"):
-            return await self._nodes.node(endpoint["nodeName"]).connect(endpoint["addresses"][0], target_port)
-        return await _from_host(endpoint["addresses"][0], target_port)
+        return _ready_endpoints(slices, ports[0].get("name", ""))
 
 
-def _ready_endpoints(slices: list[Object], port_name: str) -> list[tuple[Object, int]]:
+def _ready_endpoints(slices: list[Object], port_name: str) -> list[_Backend]:
     return [
-        (endpoint, port["port"])
+        _Backend(_pod_node(endpoint), endpoint["addresses"][0], port["port"])
         for each in slices
         for port in each.get("ports") or ()
         if port.get("name", "") == port_name and port.get("port")
         for endpoint in each.get("endpoints") or ()
         if dig(endpoint, "conditions", "ready", default=True)
     ]
+
+
+def _pod_node(endpoint: Object) -> str:
+    return str(endpoint.get("nodeName", "")) if dig(endpoint, "targetRef", "kind") == "Pod" else ""
 
 
 async def _from_host(host: str, port: int) -> socket.socket:

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import aiohttp
 import msgspec
-from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from kubette.api.objects import Object
 from kubette.base.clock import Clock
+from kubette.client.dialing import DialingConnector
 
 MOST_ANSWER_BYTES = 16 * 2**20
 
@@ -81,12 +81,16 @@ class Webhooks:
     def _session(self, by_service: bool) -> aiohttp.ClientSession:
         if by_service not in self._sessions:
             self._sessions[by_service] = aiohttp.ClientSession(
-                connector=_ServiceConnector(self._services) if by_service else aiohttp.TCPConnector(limit=0),
+                connector=DialingConnector(self._dial) if by_service else aiohttp.TCPConnector(limit=0),
                 headers=_HEADERS,
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
         return self._sessions[by_service]
+
+    async def _dial(self, url: URL) -> socket.socket:
+        name, namespace, _ = (url.host or "").rsplit(".", 2)
+        return await self._services.connect(namespace, name, url.port or 443)
 
     def _context(self, ca_bundle: str) -> ssl.SSLContext:
         if ca_bundle not in self._trust:
@@ -119,25 +123,3 @@ def _address(config: Object) -> URL:
         return URL(config["url"])
     except ValueError as error:
         raise WebhookError(f"the webhook's address is not valid: {error}") from None
-
-
-class _ServiceConnector(aiohttp.BaseConnector):
-    """Reaches `name.namespace.svc`, which is also the name that the server's certificate must have."""
-
-    def __init__(self, services: Services) -> None:
-        super().__init__(limit=0)
-        self._services = services
-
-    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:
-        host = req.url.host or ""
-        assert isinstance(req.ssl, ssl.SSLContext)
-        name, namespace, _ = host.rsplit(".", 2)
-        connection = await self._services.connect(namespace, name, req.url.port or 443)
-        try:
-            _, handler = await self._loop.create_connection(
-                self._factory, sock=connection, ssl=req.ssl, server_hostname=host
-            )
-        except BaseException:
-            connection.close()
-            raise
-        return handler

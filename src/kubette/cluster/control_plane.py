@@ -8,8 +8,10 @@ from kubette.admission.chain import PLUGINS, Chain
 from kubette.api.ids import NAMESPACES
 from kubette.api.replies import Reply
 from kubette.api.request import Request, User
-from kubette.api.status import AlreadyExists
+from kubette.api.status import AlreadyExists, ApiError
 from kubette.api.versions import version_rank
+from kubette.apiserver.api_services import ApiServices, publish_trust
+from kubette.apiserver.extensions import Extensions
 from kubette.auth.audit import AuditLog
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
@@ -53,12 +55,13 @@ class ControlPlane:
         self.running: set[str] = set()
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
-        self.webhooks = Webhooks(ServiceDialer(self._own.client, self.dialer), clock)
+        self._services, self.extensions = ServiceDialer(self._own.client, self.dialer), Extensions()
+        self.webhooks = Webhooks(self._services, clock)
         self.authenticator = Authenticator(keys.tokens, store, clock)
         self.authorizer = Authorizer(self._own.informers, store)
         admission = Chain([plugin(self._own) for plugin in PLUGINS])
         pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
-        self._pipeline = measured(pipeline.handle, self.catalog, self.metrics)
+        self._pipeline = measured(self.extensions.before(pipeline.handle, self.authorizer), self.catalog, self.metrics)
         self._dependencies = Dependencies(
             self.storage,
             self.catalog,
@@ -113,4 +116,8 @@ class ControlPlane:
                 await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
         self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
         await start_upkeep(self._dependencies, host, port)
+        # What a user's policy refuses must not stop the start.
+        with suppress(ApiError):
+            await publish_trust(self._own.client, self.keys.authority, self.keys.front_proxy)
+        ApiServices(self._own, self.catalog, self.extensions, self._services, self.keys.front_proxy).start()
         await self._own.informers.synced()

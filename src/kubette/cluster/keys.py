@@ -14,6 +14,8 @@ _T = TypeVar("_T")
 class Keys(NamedTuple):
     authority: Authority
     tokens: TokenKey
+    front_proxy: Authority
+    """Vouches only for the API server as it passes requests on to extension servers."""
 
 
 def load_keys(data_dir: DataDir | None) -> Keys:
@@ -33,4 +35,5 @@ def load_keys(data_dir: DataDir | None) -> Keys:
     return Keys(
         load("ca.pem", lambda: Authority.create("kubette-ca").to_pem(), Authority.from_pem),
         load("tokens.pem", lambda: encode_key(new_key()), TokenKey),
+        load("front-proxy-ca.pem", lambda: Authority.create("kubette-front-proxy-ca").to_pem(), Authority.from_pem),
     )

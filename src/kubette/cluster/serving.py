@@ -32,10 +32,17 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
     add_health(routes, {"etcd": lambda: plane.storage.store.failure})
     add_version(routes, plane.settings.emulated_version)
     add_metrics(routes, plane.metrics)
-    DiscoveryPages(routes, plane.catalog)
+    DiscoveryPages(routes, plane.catalog, plane.extensions)
     add_openapi(routes, plane.catalog)
     frontend = Frontend(
-        plane.handle, plane.catalog, routes, plane.authenticator, plane.authorizer, plane.clock, plane.audit
+        plane.handle,
+        plane.catalog,
+        routes,
+        plane.extensions,
+        plane.authenticator,
+        plane.authorizer,
+        plane.clock,
+        plane.audit,
     )
     authority = plane.keys.authority
     service_addresses = [str(cidr[1]) for cidr in plane.settings.service_cidrs]

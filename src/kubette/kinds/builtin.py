@@ -1,5 +1,7 @@
 """Every resource that is served from the start."""
 
+from dataclasses import replace
+
 from kubette.kinds import (
     api_service,
     authentication,
@@ -34,6 +36,7 @@ from kubette.kinds.devices import claims, slices
 from kubette.kinds.events import resources as events
 from kubette.kinds.networking import addresses, ingress, network_policy
 from kubette.kinds.pod.resources import pod_resources
+from kubette.kinds.proxies import node_proxy
 from kubette.kinds.service.resource import service_resource
 from kubette.kinds.storage.resources import STORAGE_RESOURCES
 from kubette.registry.resource import Resource
@@ -75,7 +78,7 @@ def builtin_resources(dependencies: Dependencies) -> list[Resource]:
         ingress.INGRESS_CLASS,
         namespace.RESOURCE,
         network_policy.RESOURCE,
-        node.RESOURCE,
+        replace(node.RESOURCE, subresources=(*node.RESOURCE.subresources, node_proxy(dependencies))),
         runtime_class.RESOURCE,
         scheduling.PRIORITY_CLASS,
         secret.RESOURCE,

@@ -22,6 +22,7 @@ from kubette.kinds.pod.template import container_columns, template_warnings, val
 from kubette.kinds.pod.validation.spec import valid_new_pod
 from kubette.kinds.pod.validation.updates import valid_update
 from kubette.kinds.pod.warnings import pod_warnings
+from kubette.kinds.proxies import pod_proxy
 from kubette.registry.columns import NAME, column
 from kubette.registry.resource import Action, Resource, Strategy, Write, selectable, spec_of
 from kubette.rules.pods import is_finished, node_name_of
@@ -103,6 +104,7 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
             EPHEMERAL_CONTAINERS,
             *[RESIZE] * ("InPlacePodVerticalScaling" in dependencies.storage.gates),
             STATUS,
+            pod_proxy(dependencies),
         ),
         columns=COLUMNS,
         fields=_FIELDS,

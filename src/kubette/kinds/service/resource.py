@@ -5,6 +5,7 @@ from kubette.api.names import dns_1035_label
 from kubette.api.objects import Object
 from kubette.api.selectors import Selector
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.proxies import service_proxy
 from kubette.kinds.service import rules, shape
 from kubette.kinds.service.allocation import Allocator
 from kubette.kinds.shared.load_balancers import balancer_addresses, balancer_warnings
@@ -56,7 +57,7 @@ def service_resource(dependencies: Dependencies) -> Resource:
         ),
         short_names=("svc",),
         categories=("all",),
-        subresources=(Part("status", validate=rules.valid_status, warn=balancer_warnings),),
+        subresources=(Part("status", validate=rules.valid_status, warn=balancer_warnings), service_proxy(dependencies)),
         columns=(
             NAME,
             field_column("Type", "spec.type"),
