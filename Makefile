@@ -5,6 +5,8 @@ VENV ?= .venv
 PYTHON ?= 3.11
 TESTS ?=
 export SUDO
+# Without cached bytecode, every start of kubette compiles it anew and takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
 .PHONY: up test test-clients lint tools lock startup
@@ -39,6 +41,6 @@ lock:
 $(VENV)/installed: requirements.lock pyproject.toml
 	@tools/install uv
 	env uv venv --quiet --allow-existing --python $(PYTHON) $(VENV)
-	env uv pip sync --quiet --python $(VENV) requirements.lock
+	env uv pip sync --quiet --compile-bytecode --python $(VENV) requirements.lock
 	env uv pip install --quiet --python $(VENV) --no-deps --editable .
 	@touch $@

@@ -39,7 +39,8 @@ def installed():
 
         uv("build", "--wheel", "--out-dir=.", ROOT)
         uv("venv", "--python", python_for_a_plain_user(), "env")
-        uv("pip", "install", "--python=env", "--constraint", ROOT / "requirements.lock", *directory.glob("*.whl"))
+        [wheel] = directory.glob("*.whl")
+        uv("pip", "install", "--python=env", "--compile-bytecode", "--constraint", ROOT / "requirements.lock", wheel)
         yield directory / "env/bin/kubette"
 
 

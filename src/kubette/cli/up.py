@@ -3,6 +3,8 @@
 import argparse
 import asyncio
 import gc
+import importlib
+import os
 import shlex
 import signal
 import sys
@@ -61,6 +63,14 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
+def _import_aiohttp_quickly() -> None:
+    """On import it reads the system's CAs twice, a sixth of start-up, for contexts that kubette never uses."""
+    chosen, os.environ["SSL_CERT_FILE"] = os.environ.get("SSL_CERT_FILE"), os.devnull
+    importlib.import_module("aiohttp")
+    del os.environ["SSL_CERT_FILE"]
+    os.environ.update({"SSL_CERT_FILE": chosen} if chosen else {})
+
+
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for name in ("SIGTERM", "SIGINT", "SIGHUP"):
@@ -68,6 +78,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
             signal.signal(getattr(signal, name), lambda *_: loop.call_soon_threadsafe(stopping.set))
     # Start-up makes only objects that stay, so collecting garbage among them, now or later, is wasted time.
     gc.disable()
+    _import_aiohttp_quickly()
     from kubette.cluster.running import running_cluster
 
     async with running_cluster(settings, RealClock()) as cluster:

@@ -3,6 +3,8 @@
 import base64
 from pathlib import Path
 
+import msgspec
+
 from kubette.api.objects import Object
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
@@ -30,7 +32,9 @@ def write_kubeconfig(path: Path, server: str, authority: bytes, credential: Cred
     # Through a link, so that the link survives.
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_atomically(target, dump_yaml(config))
+    # JSON is YAML too, and spares start-up the import of a YAML library. A file that came as YAML stays YAML.
+    as_json = not target.exists() or target.read_bytes().startswith(b"{")
+    write_atomically(target, msgspec.json.format(msgspec.json.encode(config)) + b"\n" if as_json else dump_yaml(config))
 
 
 def read_kubeconfig(path: Path) -> Object:

@@ -128,7 +128,7 @@ spec:
         accessModes: [ReadWriteOnce]
         storageClassName: fast
         volumeMode: Filesystem
-        resources: {requests: {storage: 1Gi}}
+        resources: {requests: {storage: 1024Mi}}
 status:
   observedGeneration: 1
   replicas: 3

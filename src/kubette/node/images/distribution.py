@@ -108,7 +108,7 @@ class Repository:
         self._authorization: str | None = None
         self._answered = False
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls or True),
+            connector=aiohttp.TCPConnector(ssl=tls or ssl.create_default_context()),
             timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
             headers={"User-Agent": f"kubette/{__version__}", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
