@@ -58,6 +58,8 @@ async def delete(storage: Storage, admission: Admission | None, request: Request
     current = await storage.get(resource, request.key)
     old, options, strategy = current.decode(), request.body, resource.strategy
     check_delete_preconditions(resource, old, options.get("preconditions") or {})
+    if strategy.orphaning_warning and not options.keys() & {"propagationPolicy", "orphanDependents"}:
+        request.warnings.append(strategy.orphaning_warning)
     write = Write("DELETE", request, resource, resource.form, old, old, storage.clock.now(), storage.gates)
     if admission:
         await admission.mutate(write)

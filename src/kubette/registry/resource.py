@@ -89,6 +89,8 @@ class Strategy(NamedTuple):
     held: Callable[[Object], bool] = lambda _: False
     """Whether something besides `metadata.finalizers` keeps the object from going."""
     orphans_by_default: bool = False
+    orphaning_warning: str = ""
+    """For a deletion that does not say what becomes of dependents."""
     returns_deleted: bool = False
     """Whether a deletion is answered with the object, and not with a Status."""
 
