@@ -79,6 +79,9 @@ ENDPOINT_SLICES = ResourceId("discovery.k8s.io", "v1", "endpointslices")
 FLOW_SCHEMAS = ResourceId("flowcontrol.apiserver.k8s.io", "v1", "flowschemas")
 PRIORITY_LEVEL_CONFIGURATIONS = ResourceId("flowcontrol.apiserver.k8s.io", "v1", "prioritylevelconfigurations")
 
+NODE_METRICS = ResourceId("metrics.k8s.io", "v1beta1", "nodes")
+POD_METRICS = ResourceId("metrics.k8s.io", "v1beta1", "pods")
+
 INGRESS_CLASSES = ResourceId("networking.k8s.io", "v1", "ingressclasses")
 INGRESSES = ResourceId("networking.k8s.io", "v1", "ingresses")
 IP_ADDRESSES = ResourceId("networking.k8s.io", "v1", "ipaddresses")

@@ -9,6 +9,9 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _RFC3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _UNITS = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
+_LONGEST_DURATION = 2**63 / 1e9
 # Below each limit, an age shows these units.
 _PRECISION = (
     (2 * _MINUTE, 1, 0),
@@ -35,6 +38,15 @@ def parse_time(text: str) -> Instant:
     if not _RFC3339.fullmatch(text):
         raise ValueError(f'parsing time "{text}": not in RFC 3339 form, such as 2006-01-02T15:04:05Z')
     return datetime.fromisoformat(text).timestamp()
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in a duration such as `1h30m`, or ValueError."""
+    if re.fullmatch(f"[-+]?(0|({_DURATION_PART})+)", text):
+        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+        if seconds < _LONGEST_DURATION:
+            return -seconds if text.startswith("-") else seconds
+    raise ValueError(f'invalid duration "{text}"')
 
 
 def format_age(seconds: float) -> str:

@@ -32,6 +32,7 @@ from kubette.control.informers import Informers
 from kubette.control.reconciler import Context
 from kubette.kinds.builtin import builtin_resources
 from kubette.kinds.dependencies import Dependencies
+from kubette.kinds.resource_metrics import serve_resource_metrics
 from kubette.kinds.upkeep import start_upkeep
 from kubette.registry.catalog import Catalog
 from kubette.registry.compaction import compact_regularly
@@ -120,4 +121,6 @@ class ControlPlane:
         with suppress(ApiError):
             await publish_trust(self._own.client, self.keys.authority, self.keys.front_proxy)
         ApiServices(self._own, self.catalog, self.extensions, self._services, self.keys.front_proxy).start()
+        if not self.settings.api_only:
+            serve_resource_metrics(self.catalog, self.dialer, self._own)
         await self._own.informers.synced()

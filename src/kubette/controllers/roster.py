@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kubette.base.errors import UserError
 from kubette.control.reconciler import Reconciler
+from kubette.controllers.autoscaling.controller import Autoscalers
 from kubette.controllers.batch.cron_job import CronJobs
 from kubette.controllers.batch.job.controller import Jobs
 from kubette.controllers.batch.time_to_live import TimeToLive
@@ -17,6 +18,7 @@ from kubette.controllers.cluster.pod_collector import PodCollector
 from kubette.controllers.cluster.resource_quota import ResourceQuotas
 from kubette.controllers.cluster.service_cidrs import ServiceCidrController
 from kubette.controllers.cluster.taint_eviction import TaintEviction
+from kubette.controllers.disruption import DisruptionBudgets
 from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
@@ -34,6 +36,8 @@ from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationCo
 from kubette.controllers.workloads.stateful_set.controller import StatefulSets
 
 CONTROLLERS: tuple[type[Reconciler], ...] = (
+    Autoscalers,
+    DisruptionBudgets,
     CronJobs,
     Jobs,
     TimeToLive,

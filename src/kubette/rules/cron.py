@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
+from kubette.api.timestamps import parse_duration
 from kubette.base.clock import Instant
 
 _NAMED = {
@@ -17,9 +18,6 @@ _NAMED = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
-_LONGEST_DURATION = 2**63 / 1e9
 # Leap days can be eight years apart.
 _HORIZON = 9 * 366 * 86400
 
@@ -108,7 +106,7 @@ def parse_schedule(text: str, zone: tzinfo = UTC) -> Schedule:
         name, _, text = text.partition("=")[2].partition(" ")
         zone, text = time_zone(name or "UTC"), text.strip()
     if text.startswith("@every "):
-        return Interval(max(int(_duration(text.removeprefix("@every "))), 1))
+        return Interval(max(int(parse_duration(text.removeprefix("@every "))), 1))
     if text.startswith("@") and text not in _NAMED:
         raise ValueError(f"unrecognized descriptor: {text}")
     words = _NAMED.get(text, text).split()
@@ -157,11 +155,3 @@ def _number(word: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{1,18}", word):
         raise ValueError(f"failed to parse int from {word}")
     return int(word)
-
-
-def _duration(text: str) -> float:
-    if re.fullmatch(f"[-+]?(0|({_DURATION_PART})+)", text):
-        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
-        if seconds < _LONGEST_DURATION:
-            return -seconds if text.startswith("-") else seconds
-    raise ValueError(f"failed to parse duration @every {text}")

@@ -66,7 +66,8 @@ def job_for(cron_job: Object, due: Instant) -> Object:
         "name": f"{name_of(cron_job)}-{int(due) // 60}",
         "namespace": namespace_of(cron_job),
         "labels": template["metadata"].get("labels"),
-        "annotations": template["metadata"].get("annotations", {}) | {f"{PREFIX}cronjob-scheduled-timestamp": scheduled},
+        "annotations": template["metadata"].get("annotations", {})
+        | {f"{PREFIX}cronjob-scheduled-timestamp": scheduled},
         "ownerReferences": [controller_reference(cron_job)],
     }
     return {"metadata": meta, "spec": template["spec"]}

@@ -67,6 +67,7 @@ _STATUS_LAYOUT: _Layout = {
         "currentAverageValue": "current.averageValue",
     },
 }
+_CONDITION_FIELDS = ("type", "status", "lastTransitionTime", "reason", "message")
 _RULE_FIELDS = ("stabilizationWindowSeconds", "selectPolicy", "policies", "tolerance")
 _BEHAVIOR_LAYOUT: dict[str, tuple[str, ...]] = {
     "behavior": ("scaleUp", "scaleDown"),
@@ -82,11 +83,12 @@ def default_v2(autoscaler: Object) -> None:
     default_autoscaler(autoscaler)
 
 
-def default_v1(autoscaler: Object) -> None:
-    autoscaler["spec"].setdefault("minReplicas", 1)
+def default_v1(view: Object) -> None:
+    """It gets the defaults of v2, and its annotations get their usual form."""
+    view.update(to_v1(to_v2(view)))
 
 
-_V1 = Form("autoscaling/v1", "HorizontalPodAutoscaler", default_v1)
+_V1 = Form("autoscaling/v1", "HorizontalPodAutoscaler")
 _V2 = Form("autoscaling/v2", "HorizontalPodAutoscaler", default_v2)
 
 
@@ -107,7 +109,7 @@ def to_v1(autoscaler: Object) -> Object:
         [_flattened(metric, _SPEC_LAYOUT) for metric in others],
         _capitalized(spec.get("behavior"), "behavior"),
         [_flattened(metric, _STATUS_LAYOUT) for metric in current],
-        status.get("conditions"),
+        [{name: each[name] for name in _CONDITION_FIELDS if name in each} for each in status.get("conditions", ())],
     )
     for key, value in zip(_CARRIERS, carried, strict=True):
         if value:
@@ -153,6 +155,12 @@ def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def _in_lower_case(value: Any) -> Object:
+    """The annotations are read without regard to the case of field names."""
+    members = value.items() if isinstance(value, dict) else ()
+    return {key.lower(): member for key, member in members if member is not None}
+
+
 def _flattened(metric: Object, layout: _Layout) -> Object:
     flat = {"type": metric["type"]}
     for source in filter(metric.__contains__, layout):
@@ -167,13 +175,14 @@ def _flattened(metric: Object, layout: _Layout) -> Object:
 
 
 def _nested(flat: Any, layout: _Layout) -> Object:
-    metric = {"type": dig(flat, "type")}
-    for source in (source for source in layout if dig(flat, source) is not None):
-        metric[source] = {}
+    given = _in_lower_case(flat)
+    metric = {"type": given.get("type")}
+    for source in (source for source in layout if source.lower() in given):
+        metric[source], members = {}, _in_lower_case(given[source.lower()])
         for name, path in layout[source].items():
             parent, _, leaf = path.rpartition(".")
             holder = metric[source].setdefault(parent, {}) if parent else metric[source]
-            holder[leaf] = dig(flat, source, name.removesuffix("!"), default="0" if name.endswith("!") else None)
+            holder[leaf] = members.get(name.removesuffix("!").lower(), "0" if name.endswith("!") else None)
     return metric
 
 
@@ -207,5 +216,5 @@ def _uncapitalized(value: Any, name: str) -> Any:
 def _known_fields(value: Any, name: str) -> Any:
     if not isinstance(value, dict):
         return value
-    given = {key.lower(): member for key, member in value.items() if member is not None}
+    given = _in_lower_case(value)
     return {key: _uncapitalized(given[key.lower()], key) for key in _BEHAVIOR_LAYOUT[name] if key.lower() in given}

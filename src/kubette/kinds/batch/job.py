@@ -142,6 +142,8 @@ RESOURCE = Resource(
         validate=fields(_selector, _host_names, _changes, spec=valid_job_spec),
         warn=workload.name_and_pod_warnings,
         orphans_by_default=True,
+        orphaning_warning="child pods are preserved by default when jobs are deleted; set propagationPolicy=Background "
+        "to remove them or set propagationPolicy=Orphan to suppress this warning",
     ),
     categories=("all",),
     subresources=(Part("status", validate=valid_job_status),),

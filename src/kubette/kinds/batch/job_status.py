@@ -52,7 +52,8 @@ def _no_way_back(job: Field) -> None:
         if is_true(job.old, kind) and not is_true(job.value, kind):
             status["conditions"].invalid(f"cannot disable the terminal {kind}=True condition")
     # An indexed Job that is scaled down forgets the successes beyond its new end.
-    for name in ("failed",) if is_indexed(job.value) else ("failed", "succeeded"):
+    elastic = is_indexed(job.value) and job["spec"]["completions"].value == job["spec"]["parallelism"].value
+    for name in ("failed",) if elastic else ("failed", "succeeded"):
         if (status[name].value or 0) < (status[name].old or 0):
             status[name].invalid(f"cannot decrease the {name} counter")
     if status["completionTime"].old and status["completionTime"] and status["completionTime"].changed:
@@ -76,7 +77,7 @@ def _contradictions(job: Object) -> Iterator[tuple[str, str]]:
         yield "completionTime", "completionTime is set if, and only if, there is a Complete=True condition"
     if start and end and end < start:
         yield "completionTime", "must be equal to or after `startTime`"
-    if status.get("ready", 0) > status.get("active", 0):
+    if "ready" in status and status["ready"] > status.get("active", 0):
         yield "ready", "cannot set more ready pods than active"
     if final_condition(job):
         for name in ("active", "terminating", "uncountedTerminatedPods"):
