@@ -30,7 +30,6 @@ _DATA_SOURCE = fields(
     _core_source_is_a_claim,
     name=required(),
     kind=required(),
-    apiGroup=unless_empty(named(dns_subdomain)),
     namespace=unless_empty(named(dns_label)),
 )
 
@@ -53,7 +52,7 @@ def _data_sources_agree(spec: Field) -> None:
         place.invalid("must match dataSourceRef")
 
 
-claim_spec = fields(
+claim_spec_of_any_group = fields(
     _asks_for_storage,
     _data_sources_agree,
     accessModes=required(access_modes, detail="at least 1 access mode is required"),
@@ -64,3 +63,5 @@ claim_spec = fields(
     dataSourceRef=_DATA_SOURCE,
     volumeAttributesClassName=class_name,
 )
+_GROUP = fields(apiGroup=unless_empty(named(dns_subdomain)))
+claim_spec = fields(claim_spec_of_any_group, dataSource=_GROUP, dataSourceRef=_GROUP)

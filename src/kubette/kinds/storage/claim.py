@@ -9,7 +9,7 @@ from kubette.api.names import qualified_name
 from kubette.api.objects import Object, annotations_of, clone, dig
 from kubette.api.quantity import parse_quantity
 from kubette.kinds.shared.advice import fractional_bytes
-from kubette.kinds.shared.claim_spec import claim_spec
+from kubette.kinds.shared.claim_spec import claim_spec, claim_spec_of_any_group
 from kubette.kinds.shared.compute import non_negative_quantity, round_up
 from kubette.kinds.shared.volume_defaults import default_claim_spec
 from kubette.kinds.storage import columns
@@ -52,6 +52,12 @@ def _prepare(write: Write) -> None:
             del spec["dataSource"]
     elif reference and not source and not abroad:
         spec["dataSource"] = {name: value for name, value in reference.items() if name != "namespace"}
+
+
+def _spec(spec: Field) -> None:
+    """The API group of a stored claim's data source is not checked again."""
+    stored = any(spec[name]["apiGroup"].old is not None for name in ("dataSource", "dataSourceRef"))
+    (claim_spec_of_any_group if stored else claim_spec)(spec)
 
 
 def _fixed_part(claim: Object, old: Object) -> Object:
@@ -148,7 +154,7 @@ RESOURCE = Resource(
     Strategy(
         default=_default,
         prepare=_prepare,
-        validate=fields(_changes, spec=claim_spec),
+        validate=fields(_changes, spec=_spec),
         warn=_warn,
         returns_deleted=True,
     ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubette.api.checks import Rule, always, fields, immutable, named, one_of, required, unique, unless_empty
+from kubette.api.checks import always, fields, immutable, named, one_of, required, unique, unless_empty
 from kubette.api.fields import Field
 from kubette.api.ids import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubette.api.names import qualified_name
@@ -23,17 +23,13 @@ def small_map(entries: Field) -> None:
         entries.too_long(_MOST_PARAMETER_BYTES)
 
 
-def _parameters(*, empty_values: bool) -> Rule:
-    def check(parameters: Field) -> None:
-        if len(parameters.value) > _MOST_PARAMETERS:
-            parameters.too_long(_MOST_PARAMETERS)
-            return
-        for key, value in parameters.value.items():
-            if not key or not (value or empty_values):
-                parameters.holding(key).invalid("field can not be empty.")
-        small_map(parameters)
-
-    return check
+def _parameters(parameters: Field) -> None:
+    if len(parameters.value) > _MOST_PARAMETERS:
+        parameters.too_long(_MOST_PARAMETERS)
+        return
+    if "" in parameters.value:
+        parameters.holding("").invalid("field can not be empty.")
+    small_map(parameters)
 
 
 def _distinct_values(values: Field) -> None:
@@ -78,7 +74,7 @@ STORAGE_CLASS = Resource(
         default=_default,
         validate=fields(
             provisioner=(_provisioner, _fixed),
-            parameters=(_parameters(empty_values=True), _fixed),
+            parameters=(_parameters, _fixed),
             reclaimPolicy=(unless_empty(one_of("Delete", "Retain")), _fixed),
             volumeBindingMode=(one_of("Immediate", "WaitForFirstConsumer"), immutable),
             allowedTopologies=_topologies,
@@ -104,7 +100,7 @@ ATTRIBUTES_CLASS = Resource(
         validate=fields(
             driverName=(_provisioner, _fixed),
             parameters=(
-                required(_parameters(empty_values=False), detail="must contain at least one key/value pair"),
+                required(_parameters, detail="must contain at least one key/value pair"),
                 _fixed,
             ),
         ),

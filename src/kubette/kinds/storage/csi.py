@@ -124,14 +124,13 @@ def _topology_keys(driver: Field) -> None:
         named(qualified_name)(driver.holding(key))
 
 
-def _drivers_stay(node: Field) -> None:
+def _drivers_stay(drivers: Field) -> None:
     """A driver's entry may come and go, but not change."""
-    drivers = node["spec"]["drivers"]
-    loose = {"allocatable": None} if "MutableCSINodeAllocatableCount" in node.findings.gates else {}
+    loose = {"allocatable": None} if "MutableCSINodeAllocatableCount" in drivers.findings.gates else {}
     before = {driver["name"]: driver | loose for driver in drivers.old or ()}
     for driver in drivers.value or ():
         if before.get(driver["name"]) not in (None, driver | loose):
-            node["CSINodeDriver"].holding(driver).invalid("field is immutable")
+            drivers.holding(driver).invalid("field is immutable")
 
 
 _NODE_DRIVER = fields(
@@ -145,7 +144,7 @@ NODE = Resource(
     CSI_NODES,
     "CSINode",
     Strategy(
-        validate=fields(_drivers_stay, spec=fields(drivers=(each(_NODE_DRIVER), unique("name")))),
+        validate=fields(spec=fields(drivers=(each(_NODE_DRIVER), unique("name"), _drivers_stay))),
         unconditional_update=False,
         returns_deleted=True,
     ),

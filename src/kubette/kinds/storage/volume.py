@@ -78,14 +78,14 @@ def _source_of(spec: Object, old: Object) -> Object:
 
 def _expressions(affinity: Object | None) -> list[Object]:
     terms = dig(affinity, "required", "nodeSelectorTerms", default=())
-    return [expression for term in terms for expression in term.get("matchExpressions", ())]
+    return [each for term in terms for side in ("matchExpressions", "matchFields") for each in term.get(side, ())]
 
 
 def _affinity_stays(affinity: Field) -> None:
     """Once set, it may only move from beta labels to their successors."""
     allowed = clone(affinity.old)
     for old, new in zip(_expressions(allowed), _expressions(affinity.value), strict=False):
-        if _RENAMED_LABELS.get(old["key"]) == new["key"]:
+        if _RENAMED_LABELS.get(old["key"], "") == new["key"]:
             old["key"] = new["key"]
     if allowed is not None and affinity.value != allowed:
         affinity.invalid("field is immutable, except for updating from beta label to GA")
