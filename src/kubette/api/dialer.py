@@ -1,10 +1,11 @@
 """How the API server reaches a node."""
 
 import socket
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from kubette.api.objects import Key
+from kubette.api.streams import Connect, Run
 from kubette.base.clock import Instant
 
 
@@ -39,6 +40,12 @@ class NodeEndpoint(Protocol):
     async def logs(
         self, pod: Key, container: str, options: LogOptions, *, previous: bool = False
     ) -> AsyncGenerator[bytes, None]: ...
+
+    async def exec(self, pod: Key, container: str, command: Sequence[str]) -> Run: ...
+
+    async def attach(self, pod: Key, container: str) -> Run: ...
+
+    async def port_forward(self, pod: Key) -> Connect: ...
 
     async def usage(self) -> NodeUsage: ...
 

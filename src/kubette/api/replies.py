@@ -9,6 +9,7 @@ import msgspec
 
 from kubette.api.objects import Key, Object
 from kubette.api.request import Request
+from kubette.api.streams import Session, Tunnel
 
 
 class Document:
@@ -78,5 +79,5 @@ class Forward(NamedTuple):
     """The path at which the caller sees that server's root."""
 
 
-Reply: TypeAlias = Single | Forward | Listing | Stream | Watch
+Reply: TypeAlias = Single | Forward | Listing | Stream | Session | Tunnel | Watch
 Handler: TypeAlias = Callable[[Request], Awaitable[Reply]]

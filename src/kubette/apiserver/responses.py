@@ -9,6 +9,7 @@ from aiohttp import web
 from kubette.api.replies import Event, Forward, Listing, Reply, Single, Stream
 from kubette.api.request import Request
 from kubette.api.status import ApiError
+from kubette.api.streams import Session, Tunnel
 from kubette.apiserver.forwarding import forward
 from kubette.apiserver.negotiation import Format
 from kubette.apiserver.routes import json_response
@@ -31,6 +32,11 @@ async def respond(
         return await forward(http, reply)
     if isinstance(reply, Stream):
         return await _stream(http, reply)
+    if isinstance(reply, Session | Tunnel):
+        from kubette.apiserver.streams.commands import serve_session
+        from kubette.apiserver.streams.ports import serve_tunnel
+
+        return await (serve_session(http, reply) if isinstance(reply, Session) else serve_tunnel(http, reply))
     if isinstance(reply, Single):
         body, code = view.single(reply.document), reply.code
     elif isinstance(reply, Listing):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 log = logging.getLogger(__name__)
@@ -14,6 +14,19 @@ _Arguments = TypeVarTuple("_Arguments")
 async def aside(long: bool, compute: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
     """Compute in a thread if it may take `long`, so that the loop goes on serving others."""
     return await asyncio.to_thread(compute, *arguments) if long else compute(*arguments)
+
+
+async def until_first(*jobs: Awaitable[object]) -> None:
+    """Run them until one ends, and cancel the others. Raises what that one raised."""
+    running = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for job in running:
+            job.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+    for job in done:
+        job.result()
 
 
 class Tasks:

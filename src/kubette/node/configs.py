@@ -112,6 +112,9 @@ def container_config(pod: Object, slot: Slot, env: Mapping[str, str], mounts: Se
         working_dir=container.get("workingDir", ""),
         mounts=mounts,
         security=_security(security_context(pod, container)),
+        stdin=container.get("stdin", False),
+        stdin_once=container.get("stdinOnce", False),
+        tty=container.get("tty", False),
         resources=Resources(
             amount("requests", "cpu").millis, amount("limits", "cpu").millis, amount("limits", "memory").units
         ),

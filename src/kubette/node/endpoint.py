@@ -1,13 +1,15 @@
 """What a node answers when the API server dials it."""
 
 import socket
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 
 from kubette.api.dialer import LogOptions, NodeUsage, Usage
 from kubette.api.ids import PODS
 from kubette.api.objects import Key, Object, dig, key_of
 from kubette.api.status import BadRequest, NotFound
+from kubette.api.streams import Connect, Run
+from kubette.node import streams
 from kubette.node.agent import Agent
 from kubette.node.lifecycle import container_statuses
 from kubette.node.runtime import ContainerStats, RuntimeFailure
@@ -57,6 +59,15 @@ class Endpoint:
         finally:
             if isinstance(chunks, AsyncGenerator):
                 await chunks.aclose()
+
+    async def exec(self, pod: Key, container: str, command: Sequence[str]) -> Run:
+        return streams.executor(self._runtime, self._agent.worker_of(pod), container, command)
+
+    async def attach(self, pod: Key, container: str) -> Run:
+        return streams.attacher(self._runtime, self._agent.worker_of(pod), container)
+
+    async def port_forward(self, pod: Key) -> Connect:
+        return streams.forwarder(self._runtime, self._agent.worker_of(pod))
 
     async def connect(self, address: str, port: int) -> socket.socket:
         return await self._runtime.connect(address, port)

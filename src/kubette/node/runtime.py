@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from kubette.api.dialer import LogOptions as LogOptions
+from kubette.api.streams import Console
 from kubette.base.clock import Instant
 from kubette.node.images import Credentials
 
@@ -114,6 +115,10 @@ class ContainerConfig(NamedTuple):
     resources: Resources = Resources()
     annotations: Mapping[str, str] = {}
     """Kept for the agent, which reads them back after a restart."""
+    stdin: bool = False
+    stdin_once: bool = False
+    """Its stdin ends with that of the first caller to attach."""
+    tty: bool = False
 
 
 ContainerState: TypeAlias = Literal["created", "running", "exited"]
@@ -228,6 +233,15 @@ class Runtime(Protocol):
 
     async def exec_sync(self, container_id: str, command: Sequence[str], timeout: float | None = None) -> ExecResult:
         """Run a probe or a hook to its end. Raises ExecTimeout."""
+
+    async def exec(self, container_id: str, command: Sequence[str], console: Console) -> int:
+        """Return the exit code. If cancelled, the command runs on with its stdin closed or its terminal hung up."""
+
+    async def attach(self, container_id: str, console: Console) -> None:
+        """Join the container's first process until it exits, or the caller detaches by ending stdin."""
+
+    async def port_forward(self, sandbox_id: str, port: int) -> socket.socket:
+        """A TCP connection to the pod's own loopback."""
 
     async def connect(self, address: str, port: int) -> socket.socket:
         """A TCP connection made from the node, as probes need. Raises OSError as `connect` does."""

@@ -18,6 +18,7 @@ from kubette.kinds.pod.eviction import EVICTION, evict
 from kubette.kinds.pod.log import log_action
 from kubette.kinds.pod.prepare import prepare_pod
 from kubette.kinds.pod.status import STATUS
+from kubette.kinds.pod.streams import stream_actions
 from kubette.kinds.pod.template import container_columns, template_warnings, valid_template
 from kubette.kinds.pod.validation.spec import valid_new_pod
 from kubette.kinds.pod.validation.updates import valid_update
@@ -100,6 +101,7 @@ def pod_resources(dependencies: Dependencies) -> list[Resource]:
         subresources=(
             Action("binding", BINDING, binding),
             log_action(dependencies.storage, dependencies.dialer),
+            *stream_actions(dependencies.storage, dependencies.dialer),
             Action("eviction", EVICTION, partial(evict, dependencies)),
             EPHEMERAL_CONTAINERS,
             *[RESIZE] * ("InPlacePodVerticalScaling" in dependencies.storage.gates),

@@ -1,13 +1,18 @@
 """The `simulated` Runtime."""
 
+import asyncio
 import hashlib
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing
 from ipaddress import IPv4Address, ip_network
 
 from kubette import __version__
 from kubette.api.objects import Key, Object, uid_of
+from kubette.api.streams import Console
 from kubette.base.clock import Clock
+from kubette.base.sockets import connected
+from kubette.base.tasks import until_first
 from kubette.node.images import Credentials, InvalidReference, Reference, parse_reference
 from kubette.node.lifecycle import containers_of
 from kubette.node.runtime import (
@@ -198,8 +203,43 @@ class SimulatedRuntime:
             raise RuntimeFailure(f"container {container_id} is not running")
         return container.reply(list(command)) or ExecResult(0)
 
+    async def exec(self, container_id: str, command: Sequence[str], console: Console) -> int:
+        if (reply := self.container(container_id).reply(list(command))) is None:
+            raise RuntimeFailure(f'the container is simulated, and no script has a reply to "{" ".join(command)}"')
+        await console.write("stdout", reply.stdout)
+        await console.write("stdout" if console.stdio.tty else "stderr", reply.stderr)
+        return reply.exit_code
+
+    async def attach(self, container_id: str, console: Console) -> None:
+        container = self.container(container_id)
+
+        async def follow_log() -> None:
+            async with aclosing(container.logs(LogOptions(follow=True))) as chunks:
+                async for chunk in chunks:
+                    await console.write("stdout", chunk)
+
+        async def until_detached() -> None:
+            while await console.read():
+                pass
+            if not console.stdio.stdin or (container.config.stdin_once and not container.config.tty):
+                await asyncio.Event().wait()
+
+        await until_first(follow_log(), until_detached())
+
+    async def port_forward(self, sandbox_id: str, port: int) -> socket.socket:
+        try:
+            return await self._connect_to_stand_in(sandbox_id)
+        except OSError as error:
+            raise RuntimeFailure(error.strerror or str(error)) from None
+
     async def connect(self, address: str, port: int) -> socket.socket:
-        raise ConnectionRefusedError(f"nothing listens in the simulated pod at {address}:{port}")
+        return await self._connect_to_stand_in(next((s.id for s in self._sandboxes.values() if address in s.ips), ""))
+
+    async def _connect_to_stand_in(self, sandbox_id: str) -> socket.socket:
+        for container in self._members.get(sandbox_id, {}).values():
+            if container.status.state == "running" and (port := container.behaviour.port):
+                return await connected(socket.socket(), "127.0.0.1", port)
+        raise ConnectionRefusedError("nothing listens in the simulated pod: no script names a port for it")
 
     async def container_stats(self, container_id: str) -> ContainerStats:
         return self.container(container_id).stats()

@@ -54,6 +54,8 @@ class Behaviour(NamedTuple):
     logs: str = ""
     exec: Mapping[str, ExecResult] = {}
     """By a glob over the command line: its output, its exit code, or a dict of stdout, stderr and exit_code."""
+    port: int = 0
+    """A port on this machine's loopback that stands in for every port of the pod."""
     cpu: int = 0
     """Given as a quantity such as "250m", and held in nanocores."""
     memory: int = 0
@@ -102,6 +104,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "pull_error": _pull_error,
     "exit_code": lambda value: _within(int(value), 255),
     "exec": _replies,
+    "port": lambda value: _within(int(value), 65535),
     "cpu": lambda value: _within(parse_quantity(value).nanos, 2**63),
     "memory": lambda value: _within(parse_quantity(value).units, 2**63),
 }
