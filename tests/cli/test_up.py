@@ -119,6 +119,7 @@ def test_a_file_that_is_no_kubeconfig_is_left_alone(tmp_path, content):
         ("--service-cidr=10.244.0.0/24", "overlaps --pod-cidr"),
         ("--feature-gates=ImageVolumes=true", "Did you mean ImageVolume?"),
         ("--feature-gates=SidecarContainers=false", "locked to true"),
+        ("--enable-admission-plugins=PodSecurity,Nonsense", 'plugin "Nonsense" is unknown'),
         ("--emulated-version=1.20", "is not one of 1.31"),
         ("--controllers=*,-deploy", "'deploy' is not a controller"),
         ("--scheduler-config=absent.yaml", "absent.yaml: No such file"),

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from kubette.admission.certificates import CertificateApproval, CertificateSigning, CertificateSubjectRestriction
 from kubette.admission.default_ingress_class import DefaultIngressClass
 from kubette.admission.default_toleration_seconds import DefaultTolerationSeconds
+from kubette.admission.dynamic.policies import ValidatingAdmissionPolicy
+from kubette.admission.dynamic.webhooks import MutatingAdmissionWebhook, ValidatingAdmissionWebhook
 from kubette.admission.limit_ranger import LimitRanger
 from kubette.admission.namespace_lifecycle import NamespaceLifecycle
 from kubette.admission.node_restriction import NodeRestriction
@@ -16,6 +18,7 @@ from kubette.admission.resource_quota import ResourceQuota
 from kubette.admission.runtime_class import RuntimeClass
 from kubette.admission.service_account import ServiceAccount
 from kubette.admission.storage import DefaultStorageClass, PersistentVolumeClaimResize, StorageObjectInUseProtection
+from kubette.base.errors import UserError
 from kubette.registry.resource import Write
 
 PLUGINS: tuple[type[Plugin], ...] = (
@@ -35,8 +38,33 @@ PLUGINS: tuple[type[Plugin], ...] = (
     CertificateSigning,
     CertificateSubjectRestriction,
     DefaultIngressClass,
+    MutatingAdmissionWebhook,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionWebhook,
     ResourceQuota,
 )
+
+# Upstream has these on, but they do nothing while their alpha features are off.
+_IDLE = ("ClusterTrustBundleAttest", "MutatingAdmissionPolicy", "PodTopologyLabels")
+# Upstream has these off unless they are asked for.
+_ABSENT = (
+    "AlwaysAdmit AlwaysDeny AlwaysPullImages DenyServiceExternalIPs EventRateLimit ExtendedResourceToleration "
+    "ImagePolicyWebhook LimitPodHardAntiAffinityTopology NamespaceAutoProvision NamespaceExists "
+    "OwnerReferencesPermissionEnforcement PodNodeSelector PodTolerationRestriction"
+)
+
+
+def chosen_plugins(enabled: Sequence[str], disabled: Sequence[str]) -> list[type[Plugin]]:
+    """All are on unless they are disabled. The order of the names does not matter."""
+    names, absent = sorted(plugin.name for plugin in PLUGINS), _ABSENT.split()
+    for flag, words in (("enable", enabled), ("disable", disabled)):
+        for word in words:
+            if word not in (*names, *_IDLE, *(absent if flag == "disable" else ())):
+                why = "is not one that kubette has" if word in absent else "is unknown"
+                raise UserError(f'--{flag}-admission-plugins: plugin "{word}" {why}. These are: {", ".join(names)}')
+    if both := [name for name in enabled if name in disabled]:
+        raise UserError(f"{both[0]} is in both --enable-admission-plugins and --disable-admission-plugins")
+    return [plugin for plugin in PLUGINS if plugin.name not in disabled]
 
 
 class Chain:
@@ -45,11 +73,22 @@ class Chain:
         self._validating = [plugin for plugin in plugins if type(plugin).validate is not Plugin.validate]
 
     async def mutate(self, write: Write) -> None:
-        for plugin in self._mutating:
-            if plugin.resources is None or write.resource.id in plugin.resources:
-                await plugin.mutate(write)
+        plugins = _concerned(self._mutating, write)
+        for position, plugin in enumerate(plugins):
+            if second_round := await plugin.mutate(write):
+                for earlier in plugins[:position]:
+                    await earlier.mutate(write)
+                await second_round()
 
     async def validate(self, write: Write) -> None:
-        for plugin in self._validating:
-            if plugin.resources is None or write.resource.id in plugin.resources:
-                await plugin.validate(write)
+        for plugin in _concerned(self._validating, write):
+            await plugin.validate(write)
+
+
+def _concerned(plugins: Sequence[Plugin], write: Write) -> list[Plugin]:
+    resource, connects = write.resource.id, write.operation == "CONNECT"
+    return [
+        plugin
+        for plugin in plugins
+        if (plugin.resources is None or resource in plugin.resources) and (plugin.sees_connections or not connects)
+    ]

@@ -1,12 +1,31 @@
 """The one interface of admission plugins."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Awaitable, Callable, Sequence
+from typing import ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 from kubette.api.ids import ResourceId
 from kubette.api.status import Forbidden
+from kubette.client.webhooks import Webhooks
 from kubette.control.reconciler import Context
+from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Write
+from kubette.registry.storage import Storage
+from kubette.rules.access import Access, Decision
+
+SecondRound: TypeAlias = Callable[[], Awaitable[None]]
+
+
+class Authorizer(Protocol):
+    async def decide(self, access: Access) -> Decision: ...
+
+
+class Server(NamedTuple):
+    """For the plugins that need more of the API server than a client."""
+
+    storage: Storage
+    catalog: Catalog
+    authorizer: Authorizer
+    webhooks: Webhooks
 
 
 class Plugin:
@@ -15,17 +34,24 @@ class Plugin:
     name: ClassVar[str]
     resources: ClassVar[Sequence[ResourceId] | None] = None
     """The resources that it looks at, subresources included, or None for all."""
+    sees_connections: ClassVar[bool] = False
+    """Whether it is shown CONNECT operations, such as an exec, whose object is their options."""
+
+    @classmethod
+    def of(cls, context: Context, server: Server) -> Self:
+        return cls(context)
 
     def __init__(self, context: Context) -> None:
         self.client, self.informers = context.client, context.informers
 
-    async def mutate(self, write: Write) -> None:
-        pass
+    async def mutate(self, write: Write) -> SecondRound | None:
+        """If it returns a second round, the plugins before it run once more, and then that round."""
+        return None
 
     async def validate(self, write: Write) -> None:
         pass
 
 
 def refusal(write: Write, why: str) -> Forbidden:
-    meta = write.obj["metadata"]
+    meta = write.obj.get("metadata", {})
     return Forbidden.of(write.resource.id, write.request.name or meta.get("name") or meta.get("generateName", ""), why)

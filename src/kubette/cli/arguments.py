@@ -68,6 +68,9 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
         help="take the feature gates' defaults from this version (default: %(default)s)",
     )
     flag("--controllers", type=_words, default=("*",), metavar="LIST", help="which to run, as in '*,-deployment'")
+    for verb in ("enable", "disable"):
+        purpose = f"{verb} these, as in 'LimitRanger,PodSecurity' (default: all are on)"
+        flag(f"--{verb}-admission-plugins", type=_words, action="extend", default=[], metavar="LIST", help=purpose)
     flag("--scheduler-config", type=_path, metavar="FILE", help="a KubeSchedulerConfiguration")
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
         purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"

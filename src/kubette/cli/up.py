@@ -31,6 +31,8 @@ def up(options: argparse.Namespace) -> None:
         feature_gates=dict(options.feature_gates),
         emulated_version=options.emulated_version,
         controllers=options.controllers,
+        enable_admission_plugins=tuple(options.enable_admission_plugins),
+        disable_admission_plugins=tuple(options.disable_admission_plugins),
         scheduler_config=options.scheduler_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,

@@ -4,8 +4,10 @@ import random
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from kubette.admission.chain import PLUGINS, Chain
+from kubette.admission.chain import Chain, chosen_plugins
+from kubette.admission.plugin import Server
 from kubette.api.ids import NAMESPACES
+from kubette.api.objects import Key
 from kubette.api.replies import Reply
 from kubette.api.request import Request, User
 from kubette.api.status import AlreadyExists, ApiError
@@ -60,7 +62,9 @@ class ControlPlane:
         self.webhooks = Webhooks(self._services, clock)
         self.authenticator = Authenticator(keys.tokens, store, clock)
         self.authorizer = Authorizer(self._own.informers, store)
-        admission = Chain([plugin(self._own) for plugin in PLUGINS])
+        plugins = chosen_plugins(settings.enable_admission_plugins, settings.disable_admission_plugins)
+        server = Server(self.storage, self.catalog, self.authorizer, self.webhooks)
+        admission = Chain([plugin.of(self._own, server) for plugin in plugins])
         pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
         self._pipeline = measured(self.extensions.before(pipeline.handle, self.authorizer), self.catalog, self.metrics)
         self._dependencies = Dependencies(
@@ -82,6 +86,7 @@ class ControlPlane:
 
     def _rediscover(self) -> None:
         least_preferred_first = sorted(self.catalog, key=lambda each: version_rank(each.id.version), reverse=True)
+        self._discovery.forms = {each.id: each.form for each in self.catalog}
         self._discovery.replace(Kind(each.id, each.kind, each.namespaced, each.verbs) for each in least_preferred_first)
 
     def handle(self, request: Request) -> Awaitable[Reply]:
@@ -113,8 +118,10 @@ class ControlPlane:
         self._own.tasks.spawn(self.webhooks.close_at_end(), "webhook connections")
         await seed_rbac(self.storage, self.catalog)
         for name in _SYSTEM_NAMESPACES:
-            with suppress(AlreadyExists):
-                await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+            # Even a create that changes nothing would be sent to users' webhooks, which may not be up yet.
+            if not await self._own.client.find(NAMESPACES, Key("", name)):
+                with suppress(AlreadyExists):
+                    await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
         self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
         await start_upkeep(self._dependencies, host, port)
         # What a user's policy refuses must not stop the start.

@@ -23,6 +23,8 @@ class Settings:
     api_only: bool = False
     controllers: tuple[str, ...] = ("*",)
     """In upstream's syntax: `*` is all, `name` turns one on and `-name` off."""
+    enable_admission_plugins: tuple[str, ...] = ()
+    disable_admission_plugins: tuple[str, ...] = ()
     scheduler_config: Path | None = None
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from kubette.api.ids import ResourceId
+from kubette.registry.form import Form
 
 
 class Kind(NamedTuple):
@@ -21,6 +22,8 @@ class Kind(NamedTuple):
 
 class Discovery:
     def __init__(self) -> None:
+        self.forms: dict[ResourceId, Form] = {}
+        """The kind and schema of every resource, in every version."""
         self._kinds: dict[tuple[str, str], Kind] = {}
         self._observers: list[Callable[[Kind, bool], None]] = []
 

@@ -22,6 +22,7 @@ from kubette.controllers.disruption import DisruptionBudgets
 from kubette.controllers.endpoints.legacy import EndpointsController
 from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
 from kubette.controllers.endpoints.slices import EndpointSliceController
+from kubette.controllers.policy_status import PolicyStatus
 from kubette.controllers.role_aggregation import RoleAggregation
 from kubette.controllers.storage.attachments import AttachDetach
 from kubette.controllers.storage.binder import VolumeBinder
@@ -70,6 +71,7 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     EndpointsController,
     EndpointSliceController,
     EndpointSliceMirroring,
+    PolicyStatus,
     RoleAggregation,
     ServiceCidrController,
 )

@@ -52,7 +52,7 @@ def check_write_options(request: Request) -> None:
 def connect_options(request: Request, form: Form) -> Object:
     """The object that admission sees of a connection, such as PodExecOptions."""
     query = request.options
-    options: Object = {"kind": form.kind, "apiVersion": form.api_version, "metadata": {}}
+    options: Object = {"kind": form.kind, "apiVersion": form.api_version}
     if form.kind.endswith("ProxyOptions"):
         put(options, "path", request.remainder)
     elif form.kind == "PodPortForwardOptions":

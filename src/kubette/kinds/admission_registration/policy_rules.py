@@ -109,7 +109,7 @@ def _field_reference(reference: Field) -> None:
         reference.missing()
         return
     try:
-        JsonPath(reference.value.strip())
+        JsonPath("." + reference.value.strip().removeprefix("."))
     except ValueError as error:
         reference.invalid(f"invalid JSONPath: {error}")
 

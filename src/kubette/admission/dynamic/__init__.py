@@ -1,0 +1,1 @@
+"""Admission that users configure through the API: webhooks and policies."""
