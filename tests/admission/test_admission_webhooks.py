@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -19,7 +20,8 @@ from kubette.api.ids import (
 from kubette.api.ids import MUTATING_WEBHOOK_CONFIGURATIONS as MUTATING
 from kubette.api.ids import VALIDATING_WEBHOOK_CONFIGURATIONS as VALIDATING
 from kubette.api.objects import Key
-from kubette.api.request import Options, Request
+from kubette.api.request import Request
+from kubette.base.errors import UserError
 from tests.support.admission import Hooks, add, config_map, failure, patching, rule, try_out
 from tests.support.clusters import local_cluster
 from tests.support.custom import webhook
@@ -140,18 +142,13 @@ async def test_subresources_and_connections_are_sent_with_their_own_kinds(api, h
     await api.client.patch(DEPLOYMENTS, A, {"spec": {"replicas": 9}}, "scale")
     assert (await api.client.get(DEPLOYMENTS, A))["spec"]["replicas"] == 2
 
-    await hooks.add(VALIDATING, "v", deny, rules=[rule("pods/exec", operations=["CONNECT"])])
-    error = await failure(api.client.send(Request("create", PODS, *A, "exec", Options.of(command="id", stdout=True))))
+    await hooks.add(VALIDATING, "v", deny, rules=[rule("pods/proxy", operations=["CONNECT"])])
+    error = await failure(api.client.send(Request("get", PODS, *A, "proxy", remainder="/health")))
     assert (error.code, error.message) == (
         400,
         'admission webhook "v.example.com" denied the request without explanation',
     )
-    assert hooks.calls[-1][1]["object"] == {
-        "kind": "PodExecOptions",
-        "apiVersion": "v1",
-        "stdout": True,
-        "command": ["id"],
-    }
+    assert hooks.calls[-1][1]["object"] == {"kind": "PodProxyOptions", "apiVersion": "v1", "path": "/health"}
 
 
 async def test_a_webhook_behind_a_service_is_reached(api):
@@ -221,11 +218,14 @@ async def test_a_webhook_that_hangs_holds_up_only_its_own_requests(api, hooks, m
 
 
 async def test_a_cluster_starts_again_and_can_be_repaired_while_its_webhook_is_down(tmp_path):
-    async with local_cluster(tmp_path, data_dir=tmp_path / "data", nodes=2) as first:
-        async with webhook(hooks := Hooks(first)) as (hooks.port, hooks.bundle):
-            await hooks.add(MUTATING, "gone", rules=EVERYTHING)
-            await first.settle()
-    async with local_cluster(tmp_path, data_dir=tmp_path / "data", nodes=1) as second:
+    start = partial(local_cluster, tmp_path, data_dir=tmp_path / "data")
+    async with start(nodes=2) as first, webhook(hooks := Hooks(first)) as (hooks.port, hooks.bundle):
+        await hooks.add(MUTATING, "gone", rules=EVERYTHING)
+        await first.settle()
+    with pytest.raises(UserError, match=r"node-2 may not join: .*gone.example.com"):
+        async with start(nodes=3):
+            pass
+    async with start(nodes=1) as second:
         assert "failed calling webhook" in (await failure(try_out(second))).message
         await second.client.delete(MUTATING, Key("", "gone"))
         await second.advance(60)

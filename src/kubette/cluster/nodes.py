@@ -12,6 +12,7 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 """
 
 import asyncio
+import logging
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -20,7 +21,8 @@ from typing import NamedTuple
 
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
-from kubette.api.status import AlreadyExists
+from kubette.api.status import AlreadyExists, ApiError
+from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.cluster.control_plane import ControlPlane
@@ -39,6 +41,8 @@ from kubette.node.simulated.scripts import Scripts
 from kubette.node.volumes.disk import Disk
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
+
+log = logging.getLogger(__name__)
 
 
 class _Node(NamedTuple):
@@ -138,10 +142,13 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
         if not settings.api_only:
             await _retire_others(admin, set(names))
         for name in names:
-            if name in real:
-                await nodes.run(NodeSpec(name), _real_host(real[name], name, settings.data_dir, volumes))
-            else:
-                await nodes.add(NodeSpec(name))
+            try:
+                if name in real:
+                    await nodes.run(NodeSpec(name), _real_host(real[name], name, settings.data_dir, volumes))
+                else:
+                    await nodes.add(NodeSpec(name))
+            except ApiError as error:
+                raise UserError(f"{name} may not join: {error}. Start with --api-only to mend that") from None
             await asyncio.sleep(0)
         yield nodes
 
@@ -159,4 +166,7 @@ async def _retire_others(admin: Client, names: set[str]) -> None:
     """Delete the Nodes of an earlier run that this one does not have, so that their pods are replaced at once."""
     for node in await admin.list(NODES):
         if RUNTIME_ANNOTATION in annotations_of(node) and name_of(node) not in names:
-            await admin.delete(NODES, key_of(node))
+            try:
+                await admin.delete(NODES, key_of(node))
+            except ApiError as error:
+                log.warning("%s no longer runs, but its Node stays: %s", name_of(node), error)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from kubette.api.ids import LEASES, NODES
 from kubette.api.objects import Key, Object, dig, uid_of
-from kubette.api.status import AlreadyExists, ApiError, Conflict
+from kubette.api.status import ApiError, Conflict
 from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
@@ -42,17 +42,22 @@ class Heartbeat(Reconciler):
         return (Trigger(NODES, lambda _: (self._key, self._lease_key), fields=self._fields),)
 
     async def register(self) -> None:
-        """On return the Node is Ready."""
+        """On return the Node is Ready, unless it was there before and may not be changed now."""
         self._version = f"{self._runtime.name}://{await self._runtime.version()}"
         wanted = new_node(self._spec, self._machine, self._runtime.name)
+        known = await self.client.find(NODES, self._key)
+        first_status = {"status": self._status({}, self.clock.now())}
+        self.node = known or await self.client.create(NODES, wanted | first_status)
         try:
-            self.node = await self.client.create(NODES, wanted | {"status": self._status({}, self.clock.now())})
-        except AlreadyExists:
-            known = await self.client.patch(NODES, self._key, {"metadata": wanted["metadata"]})
-            status = self._status(known.get("status") or {}, self.clock.now())
-            self.node = await self.client.patch(NODES, self._key, {"status": status}, "status")
+            if known:
+                known = await self.client.patch(NODES, self._key, {"metadata": wanted["metadata"]})
+                status = self._status(known.get("status") or {}, self.clock.now())
+                self.node = await self.client.patch(NODES, self._key, {"status": status}, "status")
+            await self._renew()
+        except ApiError as error:
+            # The admission webhook that is down may be waiting for this very node to run it.
+            log.warning("%s cannot report yet: %s", self._spec.name, error)
         await self._take_cidrs()
-        await self._renew()
         self.start()
 
     def resume(self) -> None:
