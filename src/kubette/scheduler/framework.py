@@ -1,11 +1,11 @@
 """What a scheduler plugin is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from kubette.api.checks import Rule, fields
 from kubette.api.ids import ResourceId
-from kubette.api.objects import Object
+from kubette.api.objects import Key, Object
 from kubette.control.reconciler import Context
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import ClusterState, NodeInfo
@@ -13,8 +13,8 @@ from kubette.scheduler.state import ClusterState, NodeInfo
 MAX_SCORE = 100
 
 POD_PLACED, POD_LEFT = "a pod was placed", "a pod left"
-Happening: TypeAlias = ResourceId | str
-"""One of the two above, or a change to an object of a resource."""
+Happening: TypeAlias = ResourceId | tuple[ResourceId, Key] | str
+"""One of the two above, or a change to any object of a resource, or to one of them."""
 
 
 class Candidate(NamedTuple):
@@ -51,7 +51,7 @@ class Plugin:
 
     name: ClassVar[str]
     weight: ClassVar[int] = 1
-    retry_on: ClassVar[tuple[Happening, ...]] = ()
+    retry_on: ClassVar[tuple[ResourceId | str, ...]] = ()
     """What may let a pod through that it rejected, besides a change to that pod or to a node."""
     arguments: ClassVar[Object] = {}
     """What a profile's pluginConfig may give, as a literal for `kubette.schema.shapes`."""
@@ -59,6 +59,10 @@ class Plugin:
 
     def __init__(self, context: Context, cluster: ClusterState, args: Object) -> None:
         self.client, self.informers, self.cluster, self.args = context.client, context.informers, cluster, args
+
+    def awaits(self, pod: Candidate) -> Iterable[Happening]:
+        """The part of `retry_on` that matters to this pod now. It may name single objects of those resources."""
+        return self.retry_on
 
     def only_nodes(self, pod: Candidate) -> set[str] | None:
         """The names of the only nodes worth trying, if the pod narrows them down."""
@@ -76,7 +80,7 @@ class Plugin:
         """Set aside what the pod needs there, before the next pod is looked at."""
 
     async def prepare_binding(self, pod: Candidate, node_name: str) -> bool:
-        """False keeps the pod waiting, until this is called again after one of `retry_on`. May raise Unschedulable."""
+        """False keeps the pod waiting, until this is called again after what it `awaits`. May raise Unschedulable."""
         return True
 
     def release(self, pod: PodInfo) -> None:

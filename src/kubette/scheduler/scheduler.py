@@ -37,6 +37,7 @@ class Scheduler(Reconciler):
         self._assumed: dict[Key, Profile] = {}
         """Pods that are counted on a node before the cache shows them bound."""
         self._waiting: dict[Happening, dict[Key, None]] = {}
+        self._awaited: dict[Key, set[Happening]] = {}
         self.queue.rank = lambda key: -dig(self._pods.get(key), "spec", "priority", default=0)
 
     def triggers(self) -> Iterable[Trigger]:
@@ -47,10 +48,10 @@ class Scheduler(Reconciler):
         return [self._retry_trigger(cause) for cause in causes if not isinstance(cause, str)]
 
     def _retry_trigger(self, resource: ResourceId) -> Trigger:
-        def keys(_: Object) -> Iterable[Key]:
+        def keys(obj: Object) -> Iterable[Key]:
             if resource == NAMESPACES:
                 self._cluster.namespaces_changed()
-            return self._waiting.pop(resource, {})
+            return self._waiting.pop(resource, {}) | self._waiting.pop((resource, key_of(obj)), {})
 
         return Trigger(resource, keys)
 
@@ -114,7 +115,7 @@ class Scheduler(Reconciler):
         key = pod.info.key
         for plugin in profile.filters:
             # Before the plugin runs, so that nothing that happens meanwhile is missed.
-            self._wait_for(key, plugin.retry_on)
+            self._wait_for(key, plugin.awaits(pod))
             try:
                 if not await plugin.prepare_binding(pod, node_name):
                     return
@@ -123,14 +124,14 @@ class Scheduler(Reconciler):
                 await self._report(pod, f'running PreBind plugin "{plugin.name}": {error}', "")
                 self.queue.add(key)
                 return
-        self._stop_waiting(key)
+            self._stop_waiting(key)
         binding = {"metadata": {"name": key.name, "uid": pod.info.uid}, "target": {"kind": "Node", "name": node_name}}
         await self.client.act(PODS, key, "binding", binding)
         self._recorder(pod).normal(pod.obj, "Scheduled", f"Successfully assigned {key} to {node_name}")
 
     async def _fail(self, profile: Profile, pod: Candidate, failure: NoNode) -> None:
         key, nodes = pod.info.key, len(self._cluster.nodes)
-        self._wait_for(key, [NODES, *(cause for plugin in failure.plugins for cause in plugin.retry_on)])
+        self._wait_for(key, [NODES, *(cause for plugin in failure.plugins for cause in plugin.awaits(pod))])
         reasons = [reason for found in failure.by_node.values() for reason in found.reasons]
         message = explain(nodes, reasons, failure.overall) if nodes else "no nodes available to schedule pods"
         nominee, victims = dig(pod.obj, "status", "nominatedNodeName", default=""), []
@@ -177,10 +178,14 @@ class Scheduler(Reconciler):
     def _wait_for(self, key: Key, happenings: Iterable[Happening]) -> None:
         for happening in happenings:
             self._waiting.setdefault(happening, {})[key] = None
+            self._awaited.setdefault(key, set()).add(happening)
 
     def _stop_waiting(self, key: Key) -> None:
-        for keys in self._waiting.values():
+        for happening in self._awaited.pop(key, ()):
+            keys = self._waiting.get(happening, {})
             keys.pop(key, None)
+            if not keys:
+                self._waiting.pop(happening, None)
 
     def _release(self, key: Key) -> None:
         if profile := self._assumed.pop(key, None):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kubette.api.ids import (
     CSI_DRIVERS,
     CSI_STORAGE_CAPACITIES,
+    NODES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     STORAGE_CLASSES,
@@ -36,7 +37,7 @@ from kubette.rules.volume_matching import (
     kept_volume,
     suitable_volumes,
 )
-from kubette.scheduler.framework import POD_LEFT, Candidate, NodeFilter, Rejection, Unschedulable
+from kubette.scheduler.framework import POD_LEFT, Candidate, Happening, NodeFilter, Rejection, Unschedulable
 from kubette.scheduler.plugins.volumes import VolumePlugin
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import ClusterState, NodeInfo
@@ -94,6 +95,20 @@ class VolumeBinding(VolumePlugin):
         self._free, self._kept = self.volumes.index(free_by_class), self.volumes.index(by_claimant)
         self._holds: dict[Key, _Hold] = {}
         self._held_for: dict[str, Key] = {}
+
+    def awaits(self, pod: Candidate) -> Iterator[Happening]:
+        """Mostly its own claims and volumes, so that many pods with a claim each do not all wake one another."""
+        for key in pod.info.claims:
+            yield PERSISTENT_VOLUME_CLAIMS, key
+            if (claim := self.claims.get(key)) is None:
+                continue
+            hold = self._holds.get(key)
+            yield PERSISTENT_VOLUMES, Key("", volume_name(claim) or (hold.volume if hold else ""))
+            yield STORAGE_CLASSES, Key("", class_of(claim))
+            if hold and pod.info.key in hold.ordered:
+                yield NODES
+            elif not volume_name(claim) and waits_for_consumer(self.class_of(claim)):
+                yield from self.retry_on
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         if not pod.info.claims:
@@ -169,7 +184,7 @@ class VolumeBinding(VolumePlugin):
         if not dig(self.informers[CSI_DRIVERS].get(Key("", provisioner)), "spec", "storageCapacity"):
             return ""
         for offer in self.informers[CSI_STORAGE_CAPACITIES].index(_by_class).objects(class_of(claim)):
-            room = parse_quantity(offer.get("maximumVolumeSize", offer.get("capacity", 0)))
+            room = parse_quantity(offer.get("maximumVolumeSize") or offer.get("capacity", 0))
             if room >= requested_size(claim) and Selector.of(offer.get("nodeTopology")).matches(node.labels):
                 return ""
         return _NO_ROOM
