@@ -173,6 +173,7 @@ async def test_resource_metrics(cluster):
     assert await cluster.client.list(POD_METRICS, labels="app=other") == []
     assert (await cluster.client.list(NODE_METRICS))[0]["usage"] == {"cpu": "400m", "memory": "64Mi"}
     assert (await cluster.kubectl("get", "podmetrics", pod.name, "--no-headers")).split()[1:3] == ["200m", "32Mi"]
+    assert "PodMetrics" in await cluster.kubectl("explain", "podmetrics")
 
 
 async def test_resource_metrics_yield_to_a_metrics_server(cluster):

@@ -1,5 +1,7 @@
 """Disruption budgets and autoscalers, which both reach workloads through their scale."""
 
+import time
+
 import pytest
 
 from tests.e2e.scenario import condition, is_true, name_of, pod, pod_template
@@ -92,6 +94,12 @@ def test_a_budget_reads_the_scale_of_a_custom_kind(k8s):
     owned["metadata"]["ownerReferences"] = [owner | {"uid": uid, "controller": True}]
     k8s.create(owned)
     budget(k8s, minAvailable="50%")
+
+    def look_again():
+        """Upstream learns of a new kind up to 30 s late, and by itself does not try again."""
+        return k8s.patch("poddisruptionbudgets", "web", {"metadata": {"annotations": {"at": str(int(time.time()))}}})
+
+    k8s.eventually(look_again, lambda found: found["status"]["expectedPods"])
     budget_shows(k8s, 4, 2, 1, 0)
 
 

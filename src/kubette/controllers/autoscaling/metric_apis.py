@@ -61,15 +61,12 @@ class MetricApis:
     async def of_object(self, metric: Object, described: Object) -> int:
         if (kind := self._discovery.find(described.get("apiVersion", ""), described["kind"])) is None:
             raise MetricError(f'no matches for kind "{described["kind"]}" in "{described.get("apiVersion", "")}"')
+        plural, name, below = str(kind.resource), described["name"], metric["name"]
         # Of namespaces, an autoscaler may ask only about its own.
-        own_namespace = str(kind.resource) == "namespaces"
-        path = (
-            ("metrics", metric["name"], "")
-            if own_namespace
-            else (str(kind.resource), described["name"], metric["name"])
-        )
+        if plural == "namespaces":
+            plural, name, below = "metrics", below, ""
         with _asking("custom"):
-            return _value((await self._custom(*path, _selector(metric)))[0])
+            return _value((await self._custom(plural, name, below, _selector(metric)))[0])
 
     async def external(self, metric: Object) -> int:
         request = self._list(ResourceId("external.metrics.k8s.io", "v1beta1", metric["name"]), _selector(metric))

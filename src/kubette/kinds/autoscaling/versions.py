@@ -69,7 +69,8 @@ _STATUS_LAYOUT: _Layout = {
 }
 _CONDITION_FIELDS = ("type", "status", "lastTransitionTime", "reason", "message")
 _RULE_FIELDS = ("stabilizationWindowSeconds", "selectPolicy", "policies", "tolerance")
-_BEHAVIOR_LAYOUT: dict[str, tuple[str, ...]] = {
+_FIELDS: dict[str, tuple[str, ...]] = {
+    "target": ("kind", "name", "apiVersion"),
     "behavior": ("scaleUp", "scaleDown"),
     "scaleUp": _RULE_FIELDS,
     "scaleDown": _RULE_FIELDS,
@@ -84,8 +85,11 @@ def default_v2(autoscaler: Object) -> None:
 
 
 def default_v1(view: Object) -> None:
-    """It gets the defaults of v2, and its annotations get their usual form."""
-    view.update(to_v1(to_v2(view)))
+    """It gets the defaults of v2, and its annotations get their usual form. A behavior is filled in only later."""
+    autoscaler = to_v2(view)
+    if "behavior" in autoscaler["spec"]:
+        autoscaler["spec"]["behavior"] = _uncapitalized(_carried(view, f"{_PREFIX}behavior"), "behavior")
+    view.update(to_v1(autoscaler))
 
 
 _V1 = Form("autoscaling/v1", "HorizontalPodAutoscaler")
@@ -119,7 +123,7 @@ def to_v1(autoscaler: Object) -> Object:
 
 def to_v2(view: Object) -> Object:
     """An annotation that cannot be read is dropped."""
-    autoscaler = {"status": {}} | clone(view)
+    autoscaler: Object = {"status": {}} | clone(view)
     metrics, behavior, current, conditions = (_carried(view, key) for key in _CARRIERS)
     carried = {
         ("spec", "metrics"): [_with_target_type(_nested(each, _SPEC_LAYOUT)) for each in _items(metrics)],
@@ -168,7 +172,7 @@ def _flattened(metric: Object, layout: _Layout) -> Object:
         for name, path in layout[source].items():
             value = dig(metric[source], *path.split("."), default="0" if name.endswith("!") else None)
             if name == "target":
-                value = {key: value[key] for key in ("kind", "name", "apiVersion") if key in value}
+                value = {key: value[key] for key in _FIELDS[name] if key in value}
             if value is not None:
                 flat[source][name.removesuffix("!")] = value
     return flat
@@ -176,11 +180,13 @@ def _flattened(metric: Object, layout: _Layout) -> Object:
 
 def _nested(flat: Any, layout: _Layout) -> Object:
     given = _in_lower_case(flat)
-    metric = {"type": given.get("type")}
+    metric: Object = {"type": given.get("type")}
     for source in (source for source in layout if source.lower() in given):
         metric[source], members = {}, _in_lower_case(given[source.lower()])
         for name, path in layout[source].items():
             parent, _, leaf = path.rpartition(".")
+            if name == "target":
+                members[name] = _known_fields(members.get(name), name)
             holder = metric[source].setdefault(parent, {}) if parent else metric[source]
             holder[leaf] = members.get(name.removesuffix("!").lower(), "0" if name.endswith("!") else None)
     return metric
@@ -204,17 +210,17 @@ def _capitalized(value: Any, name: str) -> Any:
         return [_capitalized(item, name) for item in value]
     if not isinstance(value, dict):
         return value
-    return {key[0].upper() + key[1:]: _capitalized(value.get(key), key) for key in _BEHAVIOR_LAYOUT[name]}
+    return {key[0].upper() + key[1:]: _capitalized(value.get(key), key) for key in _FIELDS[name]}
 
 
 def _uncapitalized(value: Any, name: str) -> Any:
     if name == "policies":
         return [_known_fields(item, name) for item in _items(value)]
-    return _known_fields(value, name) if name in _BEHAVIOR_LAYOUT else value
+    return _known_fields(value, name) if name in _FIELDS else value
 
 
 def _known_fields(value: Any, name: str) -> Any:
     if not isinstance(value, dict):
         return value
     given = _in_lower_case(value)
-    return {key: _uncapitalized(given[key.lower()], key) for key in _BEHAVIOR_LAYOUT[name] if key.lower() in given}
+    return {key: _uncapitalized(given[key.lower()], key) for key in _FIELDS[name] if key.lower() in given}
