@@ -38,7 +38,7 @@ class PolicyStatus(Reconciler):
     def _matched(self, spec: Object) -> dict[str, Schema]:
         """The kinds that rules name outright: wildcards and subresources are not checked."""
         rules = spec["matchConstraints"]["resourceRules"]
-        schemas = {}
+        schemas: dict[str, Schema] = {}
         for resource, form in sorted(self.discovery.forms.items()):
             if any(_names(rule, resource) for rule in rules) and len(schemas) < _MOST_KINDS:
                 schemas[f"{form.group}/{form.version}, Kind={form.kind}"] = form.schema

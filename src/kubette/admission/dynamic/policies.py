@@ -81,7 +81,7 @@ class _Outcome:
             annotations["validation.policy.admission.k8s.io/validation_failure"] = quote(self._audited)
         if self._denials:
             message, reason = self._denials[0]
-            status = refusal(self._write, message).status() | {"reason": reason, "code": _CODES[reason]}
+            status: Object = refusal(self._write, message).status() | {"reason": reason, "code": _CODES[reason]}
             status["details"]["causes"] = [{"message": message}]
             raise ApiError.from_status(status)
 

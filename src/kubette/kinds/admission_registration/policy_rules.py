@@ -60,8 +60,8 @@ def _validation(compiler: "Compiler") -> Rule:
         expression=compiles(compiler.condition, _UNSPECIFIED),
         messageExpression=message_expression,
         message=(
-            must(str.strip, "message must be non-empty if specified"),
-            must(lambda text: not re.search("[\n\r]", text.strip()), "message must not contain line breaks"),
+            must(str.strip, "must be non-empty if specified"),
+            must(lambda text: not re.search("[\n\r]", text.strip()), "must not contain line breaks"),
         ),
         reason=one_of("Forbidden", "Invalid", "RequestEntityTooLarge"),
     )
@@ -111,7 +111,7 @@ def _field_reference(reference: Field) -> None:
     try:
         JsonPath("." + reference.value.strip().removeprefix("."))
     except ValueError as error:
-        reference.invalid(f"invalid JSONPath: {error}")
+        reference.invalid(str(error))
 
 
 policy_status = fields(
