@@ -22,7 +22,7 @@ class TerminalSize(NamedTuple):
 
 
 class Console(Protocol):
-    """The caller's end of a process."""
+    """The caller's end of a process. Once the caller has left, stdin is at its end and output is dropped."""
 
     @property
     def stdio(self) -> Stdio: ...

@@ -61,8 +61,6 @@ def unsupported(pod: Object, container: Object) -> Iterator[str]:
         "limits for the pod as a whole": dig(spec, "resources", "limits"),
         "hugepages": any(name.startswith("hugepages-") for name in limits),
         "hostPort": not spec.get("hostNetwork") and any(port.get("hostPort") for port in container.get("ports") or ()),
-        "stdin": container.get("stdin"),
-        "tty": container.get("tty"),
         "targetContainerName": container.get("targetContainerName"),
         "gRPC probes": any(dig(container, f"{kind}Probe", "grpc") for kind in ("startup", "liveness", "readiness")),
         "volumeDevices": container.get("volumeDevices"),

@@ -79,6 +79,8 @@ async def _carry_out(run: Run, stdio: Stdio, channels: Mapping[str, Channel], pr
             status = _exit_status(await run(console))
         except ApiError as error:
             status = error.status()
+        finally:
+            console.close()
     if protocol.startswith(("v4.", "v5.")):
         await channels["error"].write(msgspec.json.encode(status))
     elif "message" in status:
@@ -99,12 +101,16 @@ def _exit_status(code: int) -> Object:
 
 class _Console:
     def __init__(self, stdio: Stdio, channels: Mapping[str, Channel]) -> None:
-        self.stdio, self._channels = stdio, channels
+        self.stdio, self._channels = stdio, dict(channels)
         self._size = TerminalSize(0, 0)
         self._resized = asyncio.Event()
 
+    def close(self) -> None:
+        while self._channels:
+            self._channels.popitem()[1].drop_input()
+
     async def read(self) -> bytes:
-        return await self._channels["stdin"].read() if self.stdio.stdin else b""
+        return await self._channels["stdin"].read() if "stdin" in self._channels else b""
 
     async def write(self, output: Output, data: bytes) -> None:
         if data and output in self._channels:

@@ -9,15 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kubette.api.streams import Console
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.node.images import Image
 from kubette.node.oci import records
+from kubette.node.oci.attach import attach
 from kubette.node.oci.cgroups import NodeCgroups, cgroup_path
+from kubette.node.oci.commands import run_command
 from kubette.node.oci.engine import Engine, finishes
 from kubette.node.oci.helper_client import Helper, HelperGone
 from kubette.node.oci.sandbox import Sandbox
-from kubette.node.oci.spec import container_spec, refuse_nul
+from kubette.node.oci.spec import ContainerStdio, container_spec, refuse_nul
 from kubette.node.oci.support import own_capabilities
 from kubette.node.oci.users import read_in_root, resolve_user
 from kubette.node.runtime import ContainerConfig, ContainerStatus, ExecResult, Mount, RuntimeFailure
@@ -104,7 +107,7 @@ class Container:
                 raise RuntimeFailure(f"container {self.status.id} was started before")
             started_at = self._node.clock.now()
             try:
-                await self._node.engine.create(self.bundle)
+                await self._node.engine.create(self.bundle, ContainerStdio.of(self._spec()))
                 await self._node.engine.start(self.bundle)
             except (OSError, RuntimeFailure) as error:
                 message = message_of(error)
@@ -180,12 +183,30 @@ class Container:
         if not await finishes(self.exited.wait(), within=_KILL_LIMIT):
             raise RuntimeFailure(f"container {self.status.id} still runs {_KILL_LIMIT} s after it was killed")
 
-    async def execute(self, command: Sequence[str], timeout: float | None) -> ExecResult:
+    def _spec(self) -> Any:
+        return json.loads((self.bundle / "config.json").read_text())
+
+    def _running_spec(self) -> Any:
         if self.status.state != "running":
             raise RuntimeFailure(f"container {self.status.id} is not running")
+        return self._spec()
+
+    def _process(self, command: Sequence[str]) -> dict[str, Any]:
         refuse_nul(list(command))
-        process = json.loads((self.bundle / "config.json").read_text())["process"]
-        return await self._node.engine.execute(self.bundle, process | {"args": list(command)}, timeout)
+        return {**self._running_spec()["process"], "args": list(command), "terminal": False}
+
+    async def execute(self, command: Sequence[str], timeout: float | None) -> ExecResult:
+        return await self._node.engine.execute(self.bundle, self._process(command), timeout)
+
+    async def run_command(self, command: Sequence[str], console: Console) -> int:
+        process = self._process(command)
+        if console.stdio.tty and not any(entry.startswith("TERM=") for entry in process["env"]):
+            process["env"].append("TERM=xterm")
+        return await run_command(self._node.engine, self._node.tasks, self.bundle, process, console)
+
+    async def attach(self, console: Console) -> None:
+        stdio = ContainerStdio.of(self._running_spec())
+        await attach(self.bundle, console, tty=stdio.tty, closes_stdin=stdio.closes_stdin)
 
 
 async def release(node: Node, bundle: Path) -> None:

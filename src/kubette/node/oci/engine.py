@@ -5,13 +5,15 @@ import json
 import os
 import signal
 import socket
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
 from kubette.base.errors import UserError
 from kubette.node.oci.helper_client import Helper, memory_file, receive, text_of
+from kubette.node.oci.spec import ContainerStdio
 from kubette.node.oci.support import find_program
 from kubette.node.runtime import ExecResult, ExecTimeout, RuntimeFailure
 
@@ -36,7 +38,7 @@ class Engine:
     async def version(self) -> str:
         return (await self._run("--version")).decode().splitlines()[0].split()[-1]
 
-    async def create(self, bundle: Path) -> None:
+    async def create(self, bundle: Path, stdio: ContainerStdio) -> None:
         """Have conmon make the container's process, which then waits for `start`."""
         options: dict[str, str | Path] = {
             "api-version": "1",
@@ -51,6 +53,8 @@ class Engine:
             "runtime-arg": f"--root={self.state}",
         }
         command = [self._conmon, "--sync", "--full-attach", "--no-sync-log"]
+        command += ["--terminal"] * stdio.tty + ["--stdin"] * stdio.stdin
+        command += ["--leave-stdin-open"] * (not stdio.closes_stdin)
         command += [f"--{name}={value}" for name, value in options.items()]
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with ours, theirs, Path(os.devnull).open("r+b") as null, memory_file() as errors:
@@ -93,15 +97,63 @@ class Engine:
         if (self.state / bundle.name).exists():
             await self._run("delete", "--force", bundle.name)
 
-    async def execute(self, bundle: Path, process: Mapping[str, Any], timeout: float | None) -> ExecResult:
+    @contextmanager
+    def _exec_command(self, bundle: Path, process: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:
+        """The runtime's command, which lacks only the container's id, and where it writes the process id."""
         name = f"exec-{os.urandom(8).hex()}"
         process_file, pid_file = bundle / f"{name}.json", bundle / f"{name}.pid"
         command = [self._runtime, f"--root={self.state}", "exec", f"--process={process_file}", f"--pid-file={pid_file}"]
-        stdout, stderr = bytearray(), bytearray()
-        with ExitStack() as stack:
-            stack.callback(process_file.unlink, missing_ok=True)
-            stack.callback(pid_file.unlink, missing_ok=True)
+        try:
             process_file.write_text(json.dumps(process))
+            yield command, pid_file
+        finally:
+            process_file.unlink(missing_ok=True)
+            pid_file.unlink(missing_ok=True)
+
+    async def launch(
+        self,
+        bundle: Path,
+        process: Mapping[str, Any],
+        descriptors: Sequence[int],
+        complaint: Callable[[], bytes],
+        *options: str,
+    ) -> int:
+        """Start a further process, and return its id. `complaint` reads what came out of the third descriptor."""
+        with self._exec_command(bundle, process) as (command, pid_file):
+            call = self._helper.spawn([*command, "--detach", *options, bundle.name], descriptors, directory=bundle)
+            if code := (await receive(call))["code"]:
+                raise RuntimeFailure(complaint().decode(errors="replace").strip() or f"exec failed with code {code}")
+            return int(pid_file.read_text())
+
+    async def launch_on_terminal(self, bundle: Path, process: Mapping[str, Any]) -> tuple[int, FileIO]:
+        """The id of the process, and our end of its terminal."""
+        path = bundle / f"console-{os.urandom(8).hex()}"
+        with ExitStack() as stack:
+            listener, errors = stack.enter_context(socket.socket(socket.AF_UNIX)), stack.enter_context(memory_file())
+            listener.bind(stack.enter_context(short_path(path)))
+            stack.callback(path.unlink, missing_ok=True)
+            listener.listen()
+            listener.setblocking(False)
+            null = stack.enter_context(Path(os.devnull).open("r+b")).fileno()
+            descriptors, options = [null, null, errors.fileno()], ["--tty", f"--console-socket={path.name}"]
+
+            def complaint() -> bytes:
+                # crun makes it on the terminal, once there is one.
+                with suppress(OSError), _sent_terminal(listener) as terminal:
+                    return text_of(errors).encode() or terminal.read(4096) or b""
+                return text_of(errors).encode()
+
+            pid = await self.launch(bundle, {**process, "terminal": True}, descriptors, complaint, *options)
+            return pid, _sent_terminal(listener)
+
+    async def exit_code(self, pid: int) -> int:
+        """Wait for a process that was launched."""
+        return _as_a_shell_says((await self._helper.call("wait_for_orphan", process=pid))["code"])
+
+    async def execute(self, bundle: Path, process: Mapping[str, Any], timeout: float | None) -> ExecResult:
+        stdout, stderr = bytearray(), bytearray()
+        with self._exec_command(bundle, process) as (command, pid_file):
+            name = pid_file.stem
             with Path(os.devnull).open("rb") as null, _collecting(stdout) as output, _collecting(stderr) as errors:
                 call = self._helper.spawn([*command, bundle.name], [null.fileno(), output, errors], tag=name)
                 try:
@@ -115,7 +167,7 @@ class Engine:
                     raise
             if not pid_file.exists():
                 raise RuntimeFailure(stderr.decode(errors="replace").strip() or f"exec failed with code {code}")
-        return ExecResult(code if code >= 0 else 128 - code, bytes(stdout), bytes(stderr))
+        return ExecResult(_as_a_shell_says(code), bytes(stdout), bytes(stderr))
 
     async def _abort(self, tag: str, pid_file: Path) -> None:
         # The process may be so new that its id is not written yet.
@@ -124,6 +176,32 @@ class Engine:
                 await self._helper.call("kill_group", leader=int(pid_file.read_text()), number=signal.SIGKILL)
             if await finishes(self._helper.call("wait", tag=tag), within=0.1):
                 return
+
+
+def _sent_terminal(listener: socket.socket) -> FileIO:
+    """What the runtime sent before it ended. It does not block."""
+    with listener.accept()[0] as sender:
+        sender.setblocking(False)
+        descriptors = socket.recv_fds(sender, 4096, 1)[1]
+    if not descriptors:
+        raise OSError("the runtime sent no terminal")
+    os.set_inheritable(descriptors[0], False)
+    os.set_blocking(descriptors[0], False)
+    return FileIO(descriptors[0], "r+")
+
+
+def _as_a_shell_says(code: int) -> int:
+    return code if code >= 0 else 128 - code
+
+
+@contextmanager
+def short_path(path: Path) -> Iterator[str]:
+    """Another name for it, since a socket's path may have only 107 bytes."""
+    directory = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{directory}/{path.name}"
+    finally:
+        os.close(directory)
 
 
 async def finishes(job: Coroutine[Any, Any, object], *, within: float) -> bool:

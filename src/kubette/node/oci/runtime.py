@@ -9,8 +9,10 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequen
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
+from kubette.api.streams import Console
 from kubette.base.clock import Clock
 from kubette.base.netns import PodNetwork
+from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
 from kubette.node.oci import records
@@ -296,16 +298,22 @@ class OciRuntime:
         with _reported():
             return await self._container(container_id).execute(command, timeout)
 
+    async def exec(self, container_id: str, command: Sequence[str], console: Console) -> int:
+        with _reported():
+            return await self._container(container_id).run_command(command, console)
+
+    async def attach(self, container_id: str, console: Console) -> None:
+        with _reported():
+            await self._container(container_id).attach(console)
+
+    async def port_forward(self, sandbox_id: str, port: int) -> socket.socket:
+        if not (sandbox := self._sandboxes.get(sandbox_id)) or not sandbox.status.ready:
+            raise NotFound(f"there is no running sandbox {sandbox_id}")
+        return await sandbox.connect_to_loopback(port)
+
     async def connect(self, address: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        connection = await self._helper.network.new_socket(family, socket.SOCK_STREAM)
-        try:
-            connection.setblocking(False)
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        return await connected(await self._helper.network.new_socket(family, socket.SOCK_STREAM), address, port)
 
     async def container_stats(self, container_id: str) -> ContainerStats:
         cgroups, known = self._node.cgroups, self._container(container_id).status.id

@@ -1,11 +1,15 @@
 """What the containers of a pod share: namespaces, shared memory, and the files that name hosts."""
 
+import os
 import re
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from kubette.base.netns import PodNetwork
+from kubette.base.sockets import connected
 from kubette.node.oci import records
 from kubette.node.oci.helper_client import Helper, Namespace
 from kubette.node.runtime import DnsConfig, HostAlias, Mount, RuntimeFailure, SandboxConfig, SandboxStatus
@@ -112,6 +116,16 @@ class Sandbox:
             (self.directory / name).write_text(content)
             (self.directory / name).chmod(0o644)
         self._update(ready=True)
+
+    async def connect_to_loopback(self, port: int) -> socket.socket:
+        namespace = Namespace(self._helper, self.namespaces.get("net"))
+        try:
+            return await connected(await namespace.new_socket(socket.AF_INET, socket.SOCK_STREAM), "127.0.0.1", port)
+        except OSError as error:
+            with suppress(OSError):
+                return await connected(await namespace.new_socket(socket.AF_INET6, socket.SOCK_STREAM), "::1", port)
+            cause = os.strerror(error.errno).lower() if error.errno else error
+            raise RuntimeFailure(f"failed to connect to localhost:{port} inside the pod: {cause}") from None
 
     async def stop(self) -> None:
         addresses = self.status.ips

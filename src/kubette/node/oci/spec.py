@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from kubette.node.oci import privileges
 from kubette.node.oci.sandbox import Sandbox
@@ -27,6 +27,19 @@ _MASKED = (
 )
 _READ_ONLY = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
 _NAMESPACE_TYPES = {"net": "network", "uts": "uts", "ipc": "ipc"}
+_STDIN = "dev.kubette.stdin"
+
+
+class ContainerStdio(NamedTuple):
+    tty: bool
+    stdin: bool
+    closes_stdin: bool
+    """With that of the first caller to attach. A terminal stays open."""
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any]) -> Self:
+        tty, stdin = spec["process"].get("terminal", False), spec.get("annotations", {}).get(_STDIN)
+        return cls(tty, bool(stdin), stdin == "once" and not tty)
 
 
 def command_line(config: ContainerConfig, image: Mapping[str, Any]) -> list[str]:
@@ -42,7 +55,8 @@ def command_line(config: ContainerConfig, image: Mapping[str, Any]) -> list[str]
 
 def environment(config: ContainerConfig, image: Mapping[str, Any], hostname: str, home: str) -> list[str]:
     from_image = dict(entry.split("=", 1) for entry in image.get("Env", []) if "=" in entry)
-    variables = {"PATH": _DEFAULT_PATH, "HOSTNAME": hostname, "HOME": home, **from_image, **config.env}
+    terminal = {"TERM": "xterm"} if config.tty else {}
+    variables = {"PATH": _DEFAULT_PATH, "HOSTNAME": hostname, "HOME": home, **terminal, **from_image, **config.env}
     return [f"{name}={value}" for name, value in variables.items()]
 
 
@@ -51,6 +65,7 @@ def process_spec(
 ) -> dict[str, Any]:
     held = [f"CAP_{name}" for name in capabilities]
     process: dict[str, Any] = {
+        "terminal": config.tty,
         "args": command_line(config, image),
         "env": environment(config, image, hostname, user.home),
         "cwd": posixpath.join("/", config.working_dir or image.get("WorkingDir", "")),
@@ -130,4 +145,5 @@ def container_spec(
         "process": process_spec(config, image, sandbox.hostname, user, capabilities),
         "mounts": _mounts(config, sandbox),
         "linux": linux,
+        "annotations": {_STDIN: "once" if config.stdin_once else "open"} if config.stdin else {},
     }

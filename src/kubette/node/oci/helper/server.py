@@ -13,6 +13,7 @@ from kubette.node.oci.helper import MAX_DESCRIPTORS, MAX_PACKET, PROTOCOL
 from kubette.node.oci.helper.operations import OPERATIONS, inside
 
 _PATIENCE = 5.0
+_MOST_ORPHANS = 4096
 
 
 class Server:
@@ -22,6 +23,7 @@ class Server:
         self._cgroups = {hierarchy: str(path) for hierarchy, path in cgroups.items()}
         self._waiting: dict[int, list[socket.socket]] = {}
         self._tagged: dict[str, int] = {}
+        self._orphans: dict[int, int] = {}
         self._stopping = False
 
     def serve(self) -> None:
@@ -61,6 +63,8 @@ class Server:
                 self._waiting[self._tagged[arguments["tag"]]].append(caller)
             elif operation == "wait":
                 _reply(caller, {})
+            elif operation == "wait_for_orphan":
+                self._wait_for_orphan(caller, **arguments)
             elif operation == "hello":
                 _reply(caller, {"protocol": PROTOCOL, "cgroups": self._cgroups, "running": list(self._tagged)})
             elif operation == "stop":
@@ -99,13 +103,27 @@ class Server:
             self._tagged[tag] = child
         return child
 
+    def _wait_for_orphan(self, caller: socket.socket, process: int) -> None:
+        """A process whose parent has ended becomes our child. It may have ended too before anyone asks."""
+        try:
+            os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            _reply(caller, {"code": self._orphans.pop(process)})
+        else:
+            self._waiting.setdefault(process, []).append(caller)
+
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                child, status = ended
+                child, code = ended[0], os.waitstatus_to_exitcode(ended[1])
+                self._orphans.pop(child, None)
+                if child not in self._waiting:
+                    self._orphans[child] = code
+                if len(self._orphans) > _MOST_ORPHANS:
+                    del self._orphans[next(iter(self._orphans))]
                 self._tagged = {tag: other for tag, other in self._tagged.items() if other != child}
                 for caller in self._waiting.pop(child, ()):
-                    _reply(caller, {"code": os.waitstatus_to_exitcode(status)})
+                    _reply(caller, {"code": code})
 
 
 def _reply(caller: socket.socket, answer: dict[str, object], descriptor: int | None = None) -> None:
