@@ -15,7 +15,7 @@ spec:
   metrics:
     - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}
     - type: ContainerResource
-      containerResource: {name: memory, container: main, target: {type: AverageValue, averageValue: 512Mi}}
+      containerResource: {name: memory, container: main, target: {type: AverageValue, averageValue: 0.5Gi}}
     - type: Pods
       pods:
         metric: {name: requests, selector: {matchLabels: {verb: get}}}
