@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import cast
 
-from kubette.api.replies import Event, Handler, Listing, Reply, Single, Stream, Watch
+from kubette.api.replies import Event, Handler, Reply, Single, Watch
 from kubette.api.request import Request
 from kubette.api.status import ServiceUnavailable
 
@@ -22,7 +23,7 @@ class Link:
         reply = await self._transport(request)
         if isinstance(reply, Single):
             self.last_revision = max(self.last_revision, reply.document.revision)
-        return reply if isinstance(reply, Single | Listing | Stream) else _StallingWatch(reply, self)
+        return _StallingWatch(cast(Watch, reply), self) if request.verb == "watch" else reply
 
 
 class _StallingWatch:
