@@ -156,6 +156,14 @@ def test_run_on_a_terminal_and_attach_again(real):
     assert "is 42" in real.kubectl("logs", "shell")
 
 
+def test_debug_attaches_to_an_ephemeral_container(real):
+    flags = ["-it", "--profile=baseline", f"--image={BUSYBOX}", "--image-pull-policy=Never"]
+    with on_terminal(real, "websocket", "debug", "box", *flags, "--", "sh") as terminal:
+        terminal.type("wget -qO- 127.0.0.1; exit")
+        terminal.expect("page")
+        assert terminal.process.wait(60) == 0
+
+
 @both_transports
 def test_port_forward_reaches_the_pods_loopback(real, transport):
     with forwarded(real.kubeconfig, transport, "box", 80) as kubectl:
