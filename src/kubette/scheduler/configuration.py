@@ -1,6 +1,7 @@
 """Profiles, from a KubeSchedulerConfiguration."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 from kubette.api.checks import at_least, between, each, fields, one_of, required, unique
@@ -44,7 +45,8 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _BY_NAME = {plugin.name: plugin for plugin in PLUGINS}
 # What upstream has plugins for, and the scheduler here does itself.
 _BUILT_IN = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultPreemption", "DefaultBinder")
-_NAMES = (*_BY_NAME, *_BUILT_IN)
+_IGNORED = "DynamicResources"
+_NAMES = (*_BY_NAME, *_BUILT_IN, _IGNORED)
 _POINTS = ("multiPoint", "preEnqueue", "filter", "postFilter", "score")
 _PLUGIN_SET = fields(
     enabled=each(fields(name=required(one_of(*_NAMES)), weight=at_least(0))), disabled=each(fields(name=required()))
@@ -56,6 +58,11 @@ def _plugin_config(entry: Field) -> None:
         plugin.valid_arguments(entry["args"])
 
 
+def _told_apart(profiles: Field) -> None:
+    if len(profiles.value) > 1:
+        each(fields(schedulerName=required(detail="each of several profiles needs a name")))(profiles)
+
+
 _PROFILE = fields(
     percentageOfNodesToScore=between(0, 100),
     plugins=fields(**dict.fromkeys(_POINTS, _PLUGIN_SET)),
@@ -65,7 +72,7 @@ _CONFIGURATION = fields(
     apiVersion=required(one_of("kubescheduler.config.k8s.io/v1")),
     kind=required(one_of("KubeSchedulerConfiguration")),
     percentageOfNodesToScore=between(0, 100),
-    profiles=(unique("schedulerName"), each(_PROFILE)),
+    profiles=(_told_apart, unique("schedulerName"), each(_PROFILE)),
 )
 
 
@@ -95,9 +102,16 @@ def read_configuration(path: Path) -> Object:
     _CONFIGURATION(root := Field.root(configuration))
     if root.findings.errors:
         raise UserError(f"{path} is not a valid scheduler configuration: {'; '.join(map(str, root.findings.errors))}")
-    if ignored:
+    if ignored := [*ignored, *_misplaced_arguments(root)]:
         log.warning("%s: these fields are ignored: %s", path, ", ".join(ignored))
     return configuration
+
+
+def _misplaced_arguments(root: Field) -> Iterator[str]:
+    """Those that only another plugin has."""
+    for entry in (entry for profile in root["profiles"] for entry in profile["pluginConfig"]):
+        known = {"apiVersion", "kind", *_BY_NAME.get(entry["name"].value, Plugin).arguments}
+        yield from (entry["args"][name].path for name in entry["args"].value or () if name not in known)
 
 
 def build_profiles(configuration: Object, context: Context, cluster: ClusterState) -> dict[str, Profile]:

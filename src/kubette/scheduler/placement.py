@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
@@ -46,16 +46,17 @@ class Profile:
 
     def choose(self, pod: Candidate, chance: random.Random) -> NodeInfo | NoNode:
         failure = NoNode({}, set())
-        with self.counting_nominated(pod.info):
-            tests: list[tuple[Plugin, NodeFilter]] = []
-            for plugin in self.filters:
-                try:
-                    if test := plugin.filter(pod):
-                        tests.append((plugin, test))
-                except Unschedulable as error:
-                    hopeless = dict.fromkeys(self.cluster.nodes, rejection(str(error), final=True))
-                    return NoNode(hopeless, {plugin}, str(error))
-            feasible = self._feasible(pod, tests, failure)
+        if isinstance(passes := self._test(pod, failure), NoNode):
+            return passes
+        # A nominated pod may never come, so a node must do both without it and with it.
+        if not self.cluster.nominated:
+            feasible = self._feasible(pod, passes, failure)
+        else:
+            without = set(filter(passes, self.cluster.node_list()))
+            with self.counting_nominated(pod.info):
+                if isinstance(crowded := self._test(pod, failure), NoNode):
+                    return crowded
+                feasible = self._feasible(pod, lambda node: node in without and crowded(node), failure)
         if len(feasible) <= 1:
             return feasible[0] if feasible else failure
         totals = [0] * len(feasible)
@@ -82,7 +83,17 @@ class Profile:
             for other in ahead:
                 self.cluster.remove(other.key)
 
-    def _feasible(self, pod: Candidate, tests: list[tuple[Plugin, NodeFilter]], failure: NoNode) -> list[NodeInfo]:
+    def _test(self, pod: Candidate, failure: NoNode) -> Callable[[NodeInfo], bool] | NoNode:
+        """All filters as one, which notes in `failure` why it turns a node down."""
+        tests: list[tuple[Plugin, NodeFilter]] = []
+        for plugin in self.filters:
+            try:
+                if test := plugin.filter(pod):
+                    tests.append((plugin, test))
+            except Unschedulable as error:
+                hopeless = dict.fromkeys(self.cluster.nodes, rejection(str(error), final=True))
+                return NoNode(hopeless, {plugin}, str(error))
+
         def passes(node: NodeInfo) -> bool:
             for plugin, test in tests:
                 if found := test(node):
@@ -91,6 +102,9 @@ class Profile:
                     return False
             return True
 
+        return passes
+
+    def _feasible(self, pod: Candidate, passes: Callable[[NodeInfo], bool], failure: NoNode) -> list[NodeInfo]:
         known = self.cluster.nodes
         nomination = self.cluster.nominated.get(pod.info.key)
         if nomination and nomination.node_name in known and passes(known[nomination.node_name]):

@@ -7,8 +7,8 @@ from kubette.api.objects import Object, dig, is_terminating, key_of, labels_of, 
 from kubette.api.quantity import Quantity
 from kubette.api.selectors import Selector
 from kubette.rules.affinity import PREFERRED, REQUIRED
-from kubette.rules.containers import is_sidecar
 from kubette.rules.pods import node_name_of
+from kubette.rules.ports import host_ports
 from kubette.rules.resources import pod_requests
 from kubette.rules.storage import claims_of
 
@@ -34,6 +34,8 @@ class PodSet(NamedTuple):
     namespaces: frozenset[str]
     namespace_selector: Selector | None = None
     with_terminating: bool = True
+    within: tuple["PodSet", ...] = ()
+    """Other sets that its pods must be in too."""
 
 
 class Term(NamedTuple):
@@ -76,7 +78,7 @@ class PodInfo:
             name: amount for name, amount in amounts(pod_requests(pod, with_status=True)).items() if amount
         }
         self.nominal = amounts(pod_requests(pod, with_status=True, unstated=_NOMINAL_REQUESTS))
-        self.ports = _host_ports(spec)
+        self.ports = host_ports(spec)
         self.claims = claims_of(pod)
         """The PersistentVolumeClaims that it mounts."""
         self.disks = tuple(_disks(spec))
@@ -89,16 +91,6 @@ class PodInfo:
             for sign, side in ((1, near), (-1, far))
             for weighted in side.get(PREFERRED, ())
         )
-
-
-def _host_ports(spec: Object) -> tuple[tuple[str, int, str], ...]:
-    sidecars = [each for each in spec.get("initContainers", ()) if is_sidecar(each)]
-    return tuple(
-        (port["protocol"], port["hostPort"], port.get("hostIP", "0.0.0.0"))
-        for container in (*sidecars, *spec["containers"])
-        for port in container.get("ports", ())
-        if port.get("hostPort")
-    )
 
 
 def _disks(spec: Object) -> Iterator[tuple[tuple[str, ...], bool]]:

@@ -12,6 +12,7 @@ from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import NodeInfo
 
 _ENOUGH_PLANS = 100
+_NO_VICTIMS = rejection("No preemption victims found for incoming pod")
 # Added to each victim's priority, so that more victims always cost more.
 _PRIORITY_OFFSET = 2**31
 
@@ -58,9 +59,9 @@ def plan_preemption(profile: Profile, pod: Candidate, failure: NoNode, budgets: 
 def _plan_for(profile: Profile, pod: Candidate, node: NodeInfo, budgets: Sequence[Object]) -> Plan | Rejection:
     """Take all lower pods off the node, then put back as many as fit: protected and important ones first."""
     cluster = profile.cluster
+    if min(node.priorities, default=pod.info.priority) >= pod.info.priority:
+        return _NO_VICTIMS
     lower = [other for other in node.pods.values() if other.priority < pod.info.priority]
-    if not lower:
-        return rejection("No preemption victims found for incoming pod")
     lower.sort(key=lambda other: (-other.priority, other.started))
     protected = _protected(lower, budgets)
     victims = []
@@ -77,7 +78,7 @@ def _plan_for(profile: Profile, pod: Candidate, node: NodeInfo, budgets: Sequenc
     finally:
         for other in lower:
             cluster.place(other)
-    return Plan(node.name, victims, len(protected.intersection(victims)))
+    return Plan(node.name, victims, len(protected.intersection(victims))) if victims else _NO_VICTIMS
 
 
 def _protected(pods: Sequence[PodInfo], budgets: Sequence[Object]) -> set[PodInfo]:

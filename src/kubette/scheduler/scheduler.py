@@ -51,12 +51,15 @@ class Scheduler(Reconciler):
         def keys(obj: Object) -> Iterable[Key]:
             if resource == NAMESPACES:
                 self._cluster.namespaces_changed()
-            return self._waiting.pop(resource, {}) | self._waiting.pop((resource, key_of(obj)), {})
+            return self._woken_by(resource, (resource, key_of(obj)))
 
         return Trigger(resource, keys)
 
+    def _woken_by(self, *happenings: Happening) -> list[Key]:
+        return sorted((key for each in happenings for key in self._waiting.pop(each, {})), key=self.queue.rank)
+
     def _happened(self, happening: Happening) -> None:
-        for key in sorted(self._waiting.pop(happening, {}), key=self.queue.rank):
+        for key in self._woken_by(happening):
             self.queue.add(key)
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
@@ -100,8 +103,8 @@ class Scheduler(Reconciler):
             if isinstance(node := profile.choose(pod, self._chance), NoNode):
                 await self._fail(profile, pod, node)
                 return
-            self._cluster.nominated.pop(key, None)
             self._cluster.place(_on(pod.info, node.name))
+            self._nominate(pod.info, "")
             self._assumed[key] = profile
             for plugin in profile.filters:
                 plugin.reserve(pod, node)
@@ -131,7 +134,6 @@ class Scheduler(Reconciler):
 
     async def _fail(self, profile: Profile, pod: Candidate, failure: NoNode) -> None:
         key, nodes = pod.info.key, len(self._cluster.nodes)
-        self._wait_for(key, [NODES, *(cause for plugin in failure.plugins for cause in plugin.awaits(pod))])
         reasons = [reason for found in failure.by_node.values() for reason in found.reasons]
         message = explain(nodes, reasons, failure.overall) if nodes else "no nodes available to schedule pods"
         nominee, victims = dig(pod.obj, "status", "nominatedNodeName", default=""), []
@@ -142,6 +144,7 @@ class Scheduler(Reconciler):
             else:
                 nominee, message = nominee if plan.keeps_nomination else "", f"{message} preemption: {plan.why}"
         self._nominate(pod.info, nominee)
+        self._wait_for(key, [NODES, *(cause for plugin in failure.plugins for cause in plugin.awaits(pod))])
         await self._report(pod, message, nominee)
         for victim in victims:
             with suppress(NotFound):
@@ -171,9 +174,12 @@ class Scheduler(Reconciler):
         return self._recorders[pod.spec["schedulerName"]]
 
     def _nominate(self, pod: PodInfo, node_name: str) -> None:
-        self._cluster.nominated.pop(pod.key, None)
+        earlier = self._cluster.nominated.pop(pod.key, None)
         if node_name:
             self._cluster.nominated[pod.key] = _on(pod, node_name)
+        if earlier and earlier.node_name != node_name:
+            # Others may have been waiting for the room that was kept for it.
+            self._happened(POD_LEFT)
 
     def _wait_for(self, key: Key, happenings: Iterable[Happening]) -> None:
         for happening in happenings:

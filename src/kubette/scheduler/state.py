@@ -7,6 +7,7 @@ from typing import TypeVar
 from kubette.api.objects import Key, Object, dig, labels_of, name_of
 from kubette.api.quantity import parse_quantity
 from kubette.control.cache import Cache
+from kubette.rules.ports import HostPort
 from kubette.rules.taints import taints_of
 from kubette.scheduler.pods import PodInfo, PodSet, Term, amounts
 
@@ -28,7 +29,8 @@ class NodeInfo:
         self.pods: dict[Key, PodInfo] = {}
         self.requested: Counter[str] = Counter()
         self.nominal: Counter[str] = Counter()
-        self.ports: Counter[tuple[str, int, str]] = Counter()
+        self.ports: Counter[HostPort] = Counter()
+        self.priorities: Counter[int] = Counter()
         self.describe({"metadata": {}})
 
     def describe(self, node: Object) -> None:
@@ -106,7 +108,9 @@ class ClusterState:
         in_scope = namespace in pods.namespaces or (
             by_label is not None and by_label.matches(self._namespaces.get(Key("", namespace), {}))
         )
-        return in_scope and (pods.with_terminating or not pod.terminating) and pods.selector.matches(pod.labels)
+        if not in_scope or (pod.terminating and not pods.with_terminating) or not pods.selector.matches(pod.labels):
+            return False
+        return all(self.includes(other, pod) for other in pods.within)
 
     def tally(self, pods: PodSet) -> Tally:
         if pods not in self._tallies:
@@ -121,13 +125,14 @@ class ClusterState:
         return self._tallies[pods]
 
     def namespaces_changed(self) -> None:
-        for pods in [pods for pods in self._tallies if pods.namespace_selector is not None]:
+        for pods in [pods for pods in self._tallies if pods.namespace_selector is not None or pods.within]:
             del self._tallies[pods]
 
     def node_changed(self, old: Object | None, new: Object | None) -> None:
         name = name_of(new or old or {})
         node = self._known.setdefault(name, NodeInfo(name))
-        self.nodes_with_image.subtract(node.images.keys())
+        for image in node.images:
+            _count(self.nodes_with_image, image, -1)
         node.describe(new or {"metadata": {}})
         self.nodes_with_image.update(node.images.keys())
         if old and new and labels_of(old) == labels_of(new):
@@ -170,6 +175,7 @@ class ClusterState:
         for total, amounts_of_pod in ((node.requested, pod.requests), (node.nominal, pod.nominal)):
             for name, amount in amounts_of_pod.items():
                 total[name] += step * amount
+        _count(node.priorities, pod.priority, step)
         for claim in pod.claims:
             _count(self.claim_users, claim, step)
         for port in pod.ports:

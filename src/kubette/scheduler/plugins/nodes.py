@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kubette.api.checks import between, each, fields, one_of, required
 from kubette.api.objects import dig
 from kubette.rules.affinity import PREFERRED, REQUIRED, node_selector_test, node_term_test, node_test
+from kubette.rules.ports import clash
 from kubette.rules.taints import UNSCHEDULABLE, untolerated
 from kubette.scheduler.framework import (
     MAX_SCORE,
@@ -104,10 +105,8 @@ class NodePorts(Plugin):
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         def test(node: NodeInfo) -> Rejection | None:
-            for *port, address in pod.info.ports:
-                for *taken, taken_on in node.ports:
-                    if port == taken and (address == taken_on or "0.0.0.0" in (address, taken_on)):
-                        return rejection("node(s) didn't have free ports for the requested pod ports")
+            if any(clash(port, taken) for port in pod.info.ports for taken in node.ports):
+                return rejection("node(s) didn't have free ports for the requested pod ports")
             return None
 
         return test if pod.info.ports else None

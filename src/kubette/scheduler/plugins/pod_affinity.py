@@ -15,7 +15,7 @@ from kubette.scheduler.framework import (
     Rejection,
     rejection,
 )
-from kubette.scheduler.pods import Term
+from kubette.scheduler.pods import PodSet, Term
 from kubette.scheduler.state import NodeInfo
 
 
@@ -26,12 +26,14 @@ class InterPodAffinity(Plugin):
     arguments = {"hardPodAffinityWeight": int, "ignorePreferredTermsOfExistingPods": bool}
     valid_arguments = fields(hardPodAffinityWeight=between(0, 100))
 
-    def _counts(self, term: Term) -> Counter[str]:
-        return self.cluster.tally(term.pods).by_domain(term.topology_key)
+    def _counts(self, term: Term, within: tuple[PodSet, ...] = ()) -> Counter[str]:
+        return self.cluster.tally(term.pods._replace(within=within)).by_domain(term.topology_key)
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         cluster, info = self.cluster, pod.info
-        near = [(term.topology_key, self._counts(term)) for term in info.affinity]
+        # Only a pod that matches all of the required terms counts for any of them.
+        peers = tuple(term.pods for term in info.affinity) if len(info.affinity) > 1 else ()
+        near = [(term.topology_key, self._counts(term, peers)) for term in info.affinity]
         away = [(term.topology_key, self._counts(term)) for term in info.anti_affinity]
         unwelcome = [
             (term.topology_key, tally.by_domain(term.topology_key))

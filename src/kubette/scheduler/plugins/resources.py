@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from kubette.api.checks import between, each, fields, one_of, required
+from kubette.api.fields import Field
 from kubette.api.objects import Object, dig
 from kubette.scheduler.framework import MAX_SCORE, POD_LEFT, Candidate, NodeFilter, Plugin, Rejection
 from kubette.scheduler.state import NodeInfo
@@ -36,6 +37,11 @@ def _along(shape: list[Object]) -> Callable[[int, int], int]:
     return rate
 
 
+def _has_its_shape(strategy: Field) -> None:
+    if strategy["type"].value == "RequestedToCapacityRatio" and not strategy["requestedToCapacityRatio"].is_set:
+        strategy["requestedToCapacityRatio"].missing("this type of strategy needs a shape")
+
+
 class NodeResourcesFit(Plugin):
     name = "NodeResourcesFit"
     retry_on = (POD_LEFT,)
@@ -50,6 +56,7 @@ class NodeResourcesFit(Plugin):
     }
     valid_arguments = fields(
         scoringStrategy=fields(
+            _has_its_shape,
             type=one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"),
             resources=_WEIGHTED_RESOURCES,
             requestedToCapacityRatio=fields(shape=required(_SHAPE)),
@@ -93,7 +100,7 @@ class NodeResourcesFit(Plugin):
             case "MostAllocated":
                 return lambda used, capacity: used * MAX_SCORE // capacity
             case "RequestedToCapacityRatio":
-                return _along(dig(self.args, "scoringStrategy", "requestedToCapacityRatio", "shape", default=[{}]))
+                return _along(dig(self.args, "scoringStrategy", "requestedToCapacityRatio", "shape"))
         return lambda used, capacity: (capacity - used) * MAX_SCORE // capacity
 
 

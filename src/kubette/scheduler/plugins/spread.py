@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubette.api.checks import at_least, each, fields, one_of, required
+from kubette.api.fields import Field
 from kubette.api.ids import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS
 from kubette.api.objects import Key, Object, controller_of, dig, namespace_of
 from kubette.api.selectors import Requirement, Selector
@@ -46,6 +47,11 @@ def _by_first_label(service: Object) -> Iterator[tuple[str, str, str]]:
         yield namespace_of(service), key, value
 
 
+def _listed_only_if_asked(args: Field) -> None:
+    if args["defaultConstraints"] and args["defaultingType"].value != "List":
+        args["defaultingType"].invalid('must be "List" when defaultConstraints are given')
+
+
 class PodTopologySpread(Plugin):
     name = "PodTopologySpread"
     weight = 2
@@ -55,6 +61,7 @@ class PodTopologySpread(Plugin):
         "defaultConstraints": [{"maxSkew": int, "topologyKey": str, "whenUnsatisfiable": str}],
     }
     valid_arguments = fields(
+        _listed_only_if_asked,
         defaultingType=one_of("System", "List"),
         defaultConstraints=each(
             fields(
