@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubette.api.ids import INGRESS_CLASSES, INGRESSES, PRIORITY_CLASSES
+from kubette.api.ips import parse_cidr, parse_ip
 from kubette.api.objects import Key
 from kubette.api.status import Forbidden
-from kubette.kinds.shared.ips import parse_cidr, parse_ip
 
 
 @pytest.mark.parametrize(("api_only", "state"), [(True, "Unhealthy"), (False, "Healthy")])

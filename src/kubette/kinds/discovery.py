@@ -17,10 +17,10 @@ from kubette.api.checks import (
 )
 from kubette.api.fields import Field
 from kubette.api.ids import ENDPOINT_SLICES
+from kubette.api.ips import canonical_ip, family_of, ip_warnings, parse_ip, reachable_ip
 from kubette.api.names import dns_label, dns_subdomain, label_value, qualified_name
 from kubette.api.objects import Object, labels_of
 from kubette.kinds.shared.endpoint_ports import first_few, protocol
-from kubette.kinds.shared.ips import canonical_ip, family_of, ip_warnings, parse_ip, reachable_ip
 from kubette.registry.columns import AGE, NAME, column, field_column
 from kubette.registry.resource import Resource, Strategy, Write
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from kubette.api.checks import always, each, fields, named, port_number, required
 from kubette.api.fields import Field
 from kubette.api.ids import ENDPOINTS
+from kubette.api.ips import ip_warnings, reachable_ip
 from kubette.api.names import dns_label, dns_subdomain, qualified_name
 from kubette.api.objects import Object, labels_of
 from kubette.kinds.shared.endpoint_ports import first_few, named_if_several, protocol
-from kubette.kinds.shared.ips import ip_warnings, reachable_ip
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Resource, Strategy, Write
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from kubette.api.conditions import condition_of
 from kubette.api.fields import Field
 from kubette.api.ids import NODES
+from kubette.api.ips import cidr_warnings
 from kubette.api.objects import Object, dig, labels_of
 from kubette.kinds.core.node_rules import VALID_NODE, VALID_STATUS
 from kubette.kinds.shared.compute import round_up
-from kubette.kinds.shared.ips import cidr_warnings
 from kubette.registry.columns import AGE, NAME, Column, column, field_column
 from kubette.registry.resource import Part, Resource, Strategy, Write, selectable
 

@@ -6,10 +6,10 @@ import msgspec
 
 from kubette.api.checks import always, each, fields, max_items, named, required, unique
 from kubette.api.fields import Field
+from kubette.api.ips import legacy_cidr, parse_cidr
 from kubette.api.names import config_key, dns_label, dns_subdomain, label_value, name_format, qualified_name
 from kubette.api.objects import Object, dig
 from kubette.kinds.shared.compute import resource_amount
-from kubette.kinds.shared.ips import legacy_cidr, parse_cidr
 from kubette.kinds.shared.placement import taint_effect
 
 _TAINT = fields(key=always(named(qualified_name)), value=named(label_value), effect=required(taint_effect))

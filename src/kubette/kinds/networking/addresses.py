@@ -3,9 +3,9 @@
 from kubette.api.checks import each, fields, immutable, named, required
 from kubette.api.fields import Field
 from kubette.api.ids import IP_ADDRESSES, SERVICE_CIDRS
+from kubette.api.ips import canonical_cidr, canonical_ip, parse_cidr
 from kubette.api.names import dns_subdomain, path_segment
 from kubette.api.objects import Object
-from kubette.kinds.shared.ips import canonical_cidr, canonical_ip, parse_cidr
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Part, Resource, Strategy
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from kubette.api.checks import each, fields, immutable, max_length, named, one_of, port_number, required
 from kubette.api.fields import Field
 from kubette.api.ids import INGRESS_CLASSES, INGRESSES
+from kubette.api.ips import legacy_ip, name_not_ip
 from kubette.api.names import dns_1035_label, dns_label, dns_subdomain, path_segment, port_name
 from kubette.api.objects import Object, annotations_of, dig
-from kubette.kinds.shared.ips import legacy_ip, name_not_ip
 from kubette.kinds.shared.load_balancers import balancer_addresses, balancer_warnings
 from kubette.registry.columns import AGE, NAME, column, field_column
 from kubette.registry.resource import Part, Resource, Strategy, Write, spec_of

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from kubette.api.checks import each, fields, label_selector, named, one_of, port_number
 from kubette.api.fields import Field
 from kubette.api.ids import NETWORK_POLICIES
+from kubette.api.ips import cidr_warnings, legacy_cidr, parse_cidr
 from kubette.api.names import port_name
 from kubette.api.objects import Object
 from kubette.api.selectors import Selector
 from kubette.kinds.shared.endpoint_ports import protocol
-from kubette.kinds.shared.ips import cidr_warnings, legacy_cidr, parse_cidr
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Resource, Strategy, Write, spec_of
 

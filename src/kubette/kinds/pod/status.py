@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 
 from kubette.api.checks import always, each, fields, immutable, named, non_negative, one_of, unique, when
 from kubette.api.fields import Field
+from kubette.api.ips import ip_warnings, legacy_ip, parse_ip
 from kubette.api.names import dns_subdomain, qualified_name
 from kubette.api.objects import dig, put
 from kubette.kinds.pod.validation.annotations import fixed_annotations
 from kubette.kinds.pod.validation.security import user_id
-from kubette.kinds.shared.ips import ip_warnings, legacy_ip, parse_ip
 from kubette.registry.resource import Part, Write
 from kubette.rules.containers import is_sidecar
 

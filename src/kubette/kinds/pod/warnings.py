@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from kubette.api.fields import Field, quote
+from kubette.api.ips import ip_warnings
 from kubette.api.names import label_value
 from kubette.api.objects import Object, dig
 from kubette.kinds.pod.validation.annotations import CONTAINER_SECCOMP, POD_SECCOMP
 from kubette.kinds.pod.validation.volumes import files_of
 from kubette.kinds.pod.validation.walk import containers_in, keyed
 from kubette.kinds.shared.advice import OLD_VOLUMES, fractional_bytes, old_node_label
-from kubette.kinds.shared.ips import ip_warnings
 from kubette.kinds.shared.node_labels import DEPRECATED_NODE_LABELS
 from kubette.rules.apparmor import annotation_key
 

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 from kubette.api.fields import Field
 from kubette.api.ids import ENDPOINTS, SERVICES
+from kubette.api.ips import family_of, parse_ip
 from kubette.api.names import dns_1035_label
 from kubette.api.objects import Key, key_of, name_of
 from kubette.api.status import ApiError, InternalError, Invalid
@@ -12,7 +13,6 @@ from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service import shape
 from kubette.kinds.service.families import choose_families
 from kubette.kinds.service.pools import NODE_PORTS, Claim, Pools, claims_of, holder_of, usable
-from kubette.kinds.shared.ips import family_of, parse_ip
 from kubette.registry.resource import Write
 
 # What upstream shows in a dry run: just past the range, so that nobody takes it for a reservation.

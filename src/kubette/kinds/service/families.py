@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kubette.api.checks import each, fields, one_of, unique
 from kubette.api.fields import Field
+from kubette.api.ips import family_of, legacy_ip, parse_ip
 from kubette.kinds.service.shape import is_headless, needs_cluster_ip
-from kubette.kinds.shared.ips import family_of, legacy_ip, parse_ip
 
 _FAMILIES = ("IPv4", "IPv6")
 _SPELLING = fields(

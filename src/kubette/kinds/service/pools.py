@@ -9,12 +9,12 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import TypeAlias
 
 from kubette.api.ids import IP_ADDRESSES, SERVICE_CIDRS
+from kubette.api.ips import Address, family_of, parse_ip
 from kubette.api.objects import Key, Object, dig, is_terminating, labels_of
 from kubette.api.status import AlreadyExists, InternalError
 from kubette.api.timestamps import format_time
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service.shape import node_ports_of
-from kubette.kinds.shared.ips import Address, family_of, parse_ip
 from kubette.store.contract import Record, Stale, Unavailable
 
 Network: TypeAlias = IPv4Network | IPv6Network

@@ -3,13 +3,13 @@
 import logging
 
 from kubette.api.ids import SERVICES
+from kubette.api.ips import parse_ip
 from kubette.api.objects import Key
 from kubette.api.status import ApiError
 from kubette.api.timestamps import parse_time
 from kubette.control.queue import WorkQueue
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service.pools import IP_RECORDS, PORT_RECORDS, Claim, Pools, claims_of, holder_of
-from kubette.kinds.shared.ips import parse_ip
 from kubette.store.contract import Change, Record
 
 log = logging.getLogger(__name__)

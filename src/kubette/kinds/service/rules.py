@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from kubette.api.checks import each, fields, label_set, named, one_of, port_number, required, unique
 from kubette.api.fields import Field
+from kubette.api.ips import cidr_warnings, ip_warnings, legacy_cidr, legacy_ip, name_not_ip, reachable_ip
 from kubette.api.names import dns_label, dns_subdomain, port_name, qualified_name
 from kubette.kinds.service import shape
 from kubette.kinds.service.families import addresses_agree, primary_stays
 from kubette.kinds.shared.endpoint_ports import named_if_several, protocol
-from kubette.kinds.shared.ips import cidr_warnings, ip_warnings, legacy_cidr, legacy_ip, name_not_ip, reachable_ip
 from kubette.registry.resource import Write
 
 _OLD_TOPOLOGY, _TOPOLOGY = "service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kubette.api.fields import Field
+from kubette.api.ips import ip_warnings
 from kubette.api.objects import Object, dig
-from kubette.kinds.shared.ips import ip_warnings
 from kubette.registry.resource import Write
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import date
 from ipaddress import IPv6Address
 
-from kubette.kinds.shared.ips import parse_cidr, parse_ip
+from kubette.api.ips import parse_cidr, parse_ip
 
 _ATOM = r"[^\x00-\x20\x7f()<>\[\]:;@\\,.\"]+"
 _ADDRESS = rf'(?:{_ATOM}(?:\.{_ATOM})*|"(?:[^"\\]|\\.)+")@(?:{_ATOM}(?:\.{_ATOM})*|\[[0-9a-fA-F.:]+\])'

@@ -4,8 +4,8 @@ import re
 
 from kubette.api.checks import always, each, fields, max_length, must, named, one_of
 from kubette.api.fields import Field
+from kubette.api.ips import legacy_ip
 from kubette.api.names import dns_label, dns_subdomain
-from kubette.kinds.shared.ips import legacy_ip
 
 
 def _search_domain(text: str) -> list[str]:
