@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from kubette.api.ids import ResourceId
+from kubette.base.tasks import Tasks
 from kubette.registry.form import Form
 
 
@@ -34,9 +35,10 @@ class Discovery:
         """The kind of that name in that API group, at any version."""
         return self._kinds.get((api_version.rpartition("/")[0], kind))
 
-    def observe(self, observer: Callable[[Kind, bool], None]) -> None:
-        """Tell `observer` of each kind, now and later: with True when it is served, with False when no longer."""
+    def observe(self, observer: Callable[[Kind, bool], None], tasks: Tasks) -> None:
+        """Tell `observer` of each kind, until `tasks` close: with True when it is served, else with False."""
         self._observers.append(observer)
+        tasks.on_close(lambda: self._observers.remove(observer))
         for kind in self:
             observer(kind, True)
 

@@ -26,6 +26,9 @@ class Informer:
         self.cache = Cache()
         self.synced = False
         self.stopped = False
+        self.needed = False
+        """Whether to wait for its first list even while listing fails."""
+        self._failed = False
         self._client, self._clock = client, clock
         self._resource, self._namespace, self._fields = resource, namespace, fields
         self._revision = 0
@@ -46,6 +49,8 @@ class Informer:
                     log.info("cannot watch %s: %s", self._resource, error)
                 except Exception:
                     log.exception("watching %s failed", self._resource)
+                self._failed = True
+                self._announce()
                 await self._clock.sleep(_RETRY_SECONDS)
         finally:
             self.stopped = True
@@ -61,6 +66,10 @@ class Informer:
     async def progress(self) -> None:
         """Wait for the next batch of changes."""
         await self._progress.wait()
+
+    async def started(self) -> None:
+        while not (self.synced or self.stopped or (self._failed and not self.needed)):
+            await self.progress()
 
     def shows(self, write: Written) -> bool:
         """Whether the cache has caught up with a write."""
@@ -112,6 +121,9 @@ class Informer:
 
     def _advance(self, revision: int) -> None:
         self._revision, self.synced = revision, True
+        self._announce()
+
+    def _announce(self) -> None:
         progress, self._progress = self._progress, asyncio.Event()
         progress.set()
 
@@ -126,13 +138,18 @@ class Informers:
     def __getitem__(self, resource: ResourceId) -> Cache:
         return self.informer(resource).cache
 
-    def informer(self, resource: ResourceId, namespace: str = "", fields: str = "") -> Informer:
-        """Starts it, if this is the first use. Its cache is empty until it has synced."""
+    def informer(self, resource: ResourceId, namespace: str = "", fields: str = "", *, needed: bool = True) -> Informer:
+        """Starts it, if this is the first use. Its cache is empty until it has synced.
+
+        One that is not `needed` holds up nobody while it fails, as a custom resource does until its webhook runs.
+        """
         running = self._running.setdefault(resource, {})
         if (namespace, fields) not in running:
             informer = Informer(self._client, self._clock, resource, namespace, fields)
             running[namespace, fields] = informer, self._tasks.spawn(informer.run(), f"informer of {resource}")
-        return running[namespace, fields][0]
+        informer = running[namespace, fields][0]
+        informer.needed |= needed
+        return informer
 
     def stop(self, resource: ResourceId) -> None:
         """For a resource that is no longer served."""
@@ -143,8 +160,7 @@ class Informers:
     async def synced(self) -> None:
         """Wait until each informer that has been asked for so far holds its first list."""
         for informer in [informer for running in self._running.values() for informer, _ in running.values()]:
-            while not (informer.synced or informer.stopped):
-                await informer.progress()
+            await informer.started()
 
     async def caught_up(self, writes: Sequence[Written]) -> None:
         for write in writes:

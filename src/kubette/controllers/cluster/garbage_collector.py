@@ -28,14 +28,14 @@ class GarbageCollector(Reconciler):
         """Objects with an owner of a kind that is not served."""
 
     def triggers(self) -> Iterable[Trigger]:
-        self.discovery.observe(self._kind_changed)
+        self.discovery.observe(self._kind_changed, self.tasks)
         return ()
 
     def _kind_changed(self, kind: Kind, served: bool) -> None:
         if not served:
             self.informers.stop(kind.resource)
         elif kind.collectable and kind.resource.plural != "events":
-            self.informers[kind.resource].observe(partial(self._object_changed, kind))
+            self.informers.informer(kind.resource, needed=False).cache.observe(partial(self._object_changed, kind))
             while self._of_unknown_kinds:
                 self._look_at(self._of_unknown_kinds.pop())
 

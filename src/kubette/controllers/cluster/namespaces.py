@@ -33,22 +33,34 @@ class NamespaceController(Reconciler):
         super().__init__(context)
         self._namespaces = self.informers[NAMESPACES]
         self._terminating = self._namespaces.view(is_terminating)
+        self._awaited: set[Kind] = set()
 
     def triggers(self) -> Iterable[Trigger]:
-        self.discovery.observe(self._kind_changed)
+        self.discovery.observe(self._kind_changed, self.tasks)
         return (own(NAMESPACES),)
 
     def _kind_changed(self, kind: Kind, served: bool) -> None:
-        def its_namespace(obj: Object) -> Iterable[Key]:
-            key = Key("", namespace_of(obj))
-            return (key,) if self._terminating.get(key) else ()
-
         if not served:
+            self._awaited.discard(kind)
             self.informers.stop(kind.resource)
-        elif kind.namespaced and kind.collectable:
+
+    async def _await(self, kind: Kind, key: Key) -> None:
+        """A kind is watched only once it has held up a namespace: most never do, and Events are many."""
+
+        def its_namespace(obj: Object) -> Iterable[Key]:
+            namespace = Key("", namespace_of(obj))
+            return (namespace,) if self._terminating.get(namespace) else ()
+
+        if kind not in self._awaited:
+            self._awaited.add(kind)
             self.follow(
                 Trigger(kind.resource, its_namespace, lambda old, new: finalizers_of(old) != finalizers_of(new))
             )
+        elif self.informers.informer(kind.resource).synced:
+            return
+        # What went before the watch began is never seen going.
+        await self.informers.informer(kind.resource).started()
+        self.queue.add(key)
 
     async def reconcile(self, key: Key) -> None:
         namespace = self._namespaces.get(key)
@@ -63,6 +75,7 @@ class NamespaceController(Reconciler):
             try:
                 if left := await self._empty(kind, key.name):
                     remaining[kind] = left
+                    await self._await(kind, key)
                     if kind.resource == PODS:
                         break
             except NotFound:

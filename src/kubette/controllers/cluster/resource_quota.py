@@ -34,7 +34,7 @@ class ResourceQuotas(Reconciler):
         self._countable: dict[str, Kind] = {}
 
     def triggers(self) -> Iterable[Trigger]:
-        self.discovery.observe(self._kind_changed)
+        self.discovery.observe(self._kind_changed, self.tasks)
         self._quotas.observe(self._quota_changed)
         return (own(RESOURCE_QUOTAS, _limits_changed),)
 
