@@ -36,7 +36,7 @@ class NodeLifecycle(Reconciler):
         # By this controller's own clock, since that of a node may be wrong.
         self._last_heard: dict[Key, Instant] = {}
         self._unready: dict[Key, None] = {}
-        self._last_eviction: dict[str, Instant] = {}
+        self._last_eviction: dict[str, tuple[Instant, Key]] = {}
 
     def triggers(self) -> Iterable[Trigger]:
         self._nodes.observe(self._node_changed)
@@ -79,7 +79,7 @@ class NodeLifecycle(Reconciler):
         if taints != taints_of(node):
             patch = {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}}
             if turn is not None and turn <= now and not is_being_emptied(node):
-                self._last_eviction[zone_of(node)] = now
+                self._last_eviction[zone_of(node)] = now, key
             await self.client.patch(NODES, key, patch)
         if is_unready(node):
             await self._mark_pods_unready(key.name)
@@ -93,7 +93,11 @@ class NodeLifecycle(Reconciler):
         if is_being_emptied(node):
             return now
         interval = ZoneHealth(count((zone, True)), count((zone, False))).eviction_interval()
-        return None if interval is None else self._last_eviction.get(zone, now - interval) + interval
+        if interval is None:
+            return None
+        last, whose = self._last_eviction.get(zone, (now, key_of(node)))
+        # A node whose taint lost a race with another write keeps its turn.
+        return last if whose == key_of(node) else last + interval
 
     async def _mark_pods_unready(self, node_name: str) -> None:
         for pod in self._pods_by_node.objects(node_name):
