@@ -17,6 +17,7 @@ SERVICE_PROXY = User("system:kube-proxy")
 
 # The service account of each controller whose account is not named like it.
 _ACCOUNTS = {
+    "bootstrap-signer": "bootstrap-signer",
     "certificatesigningrequest-approving": "certificate-controller",
     "certificatesigningrequest-cleaner": "certificate-controller",
     "certificatesigningrequest-signing": "certificate-controller",
@@ -41,6 +42,7 @@ _ACCOUNTS = {
     "service-lb": "service-controller",
     "serviceaccount": "service-account-controller",
     "taint-eviction": "node-controller",
+    "token-cleaner": "token-cleaner",
 }
 
 

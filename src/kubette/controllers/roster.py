@@ -8,12 +8,14 @@ from kubette.controllers.autoscaling.controller import Autoscalers
 from kubette.controllers.batch.cron_job import CronJobs
 from kubette.controllers.batch.job.controller import Jobs
 from kubette.controllers.batch.time_to_live import TimeToLive
+from kubette.controllers.bootstrap_tokens import BootstrapSigner, TokenCleaner
 from kubette.controllers.certificates import CertificateApprover, CertificateCleaner, CertificateSigner
 from kubette.controllers.cluster.garbage_collector import GarbageCollector
 from kubette.controllers.cluster.namespace_contents import DefaultServiceAccounts, RootCaPublisher
 from kubette.controllers.cluster.namespaces import NamespaceController
 from kubette.controllers.cluster.node_ipam import NodeIpam
 from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
+from kubette.controllers.cluster.node_ttl import NodeTtl
 from kubette.controllers.cluster.pod_collector import PodCollector
 from kubette.controllers.cluster.resource_quota import ResourceQuotas
 from kubette.controllers.cluster.service_cidrs import ServiceCidrController
@@ -53,6 +55,9 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     NamespaceController,
     NodeIpam,
     NodeLifecycle,
+    NodeTtl,
+    BootstrapSigner,
+    TokenCleaner,
     PodCollector,
     ReplicaSets,
     ReplicationControllers,
@@ -76,6 +81,22 @@ CONTROLLERS: tuple[type[Reconciler], ...] = (
     ServiceCidrController,
 )
 
+OFF_BY_DEFAULT = (BootstrapSigner, TokenCleaner)
+ABSENT = (
+    "cloud-node-lifecycle-controller",
+    "device-taint-eviction-controller",
+    "kube-apiserver-serving-clustertrustbundle-publisher-controller",
+    "legacy-serviceaccount-token-cleaner-controller",
+    "node-route-controller",
+    "podcertificaterequest-cleaner-controller",
+    "resourceclaim-controller",
+    "selinux-warning-controller",
+    "service-lb-controller",
+    "storage-version-migrator-controller",
+    "storageversion-garbage-collector-controller",
+)
+"""Upstream's other controllers. A list that was written for upstream may turn them off."""
+
 # Upstream's older names, where they are more than the name without dashes and "controller".
 _ALIASES = {
     "attachdetach": "persistentvolume-attach-detach-controller",
@@ -84,26 +105,32 @@ _ALIASES = {
     "csrsigning": "certificatesigningrequest-signing-controller",
     "endpoint": "endpoints-controller",
     "horizontalpodautoscaling": "horizontal-pod-autoscaler-controller",
-    "persistentvolume-expander": "persistentvolume-expander-controller",
     "podgc": "pod-garbage-collector-controller",
     "pv-protection": "persistentvolume-protection-controller",
     "pvc-protection": "persistentvolumeclaim-protection-controller",
     "root-ca-cert-publisher": "root-ca-certificate-publisher-controller",
+    "route": "node-route-controller",
+    "service": "service-lb-controller",
+    "storage-version-gc": "storageversion-garbage-collector-controller",
 }
 
 
 def chosen_controllers(words: Sequence[str]) -> list[type[Reconciler]]:
-    """By upstream's syntax: `*` is all, `name` turns one on and `-name` off. The first mention of one counts."""
+    """By upstream's syntax: `*` is the usual ones, `name` turns one on and `-name` off. The first mention counts."""
     by_name = {_plain(controller.name): controller for controller in CONTROLLERS}
     wishes: dict[type[Reconciler], bool] = {}
     for word in words:
-        if word != "*":
-            name = word.removeprefix("-")
-            if not (controller := by_name.get(_plain(_ALIASES.get(name, name)))):
-                known = ", ".join(sorted(controller.name for controller in CONTROLLERS))
-                raise UserError(f"--controllers: {name!r} is not a controller. These are: {known}")
+        name = word.removeprefix("-")
+        plain = _plain(_ALIASES.get(name, name))
+        if controller := by_name.get(plain):
             wishes.setdefault(controller, name == word)
-    return [controller for controller in CONTROLLERS if wishes.get(controller, "*" in words)]
+        elif plain in map(_plain, ABSENT):
+            if name == word:
+                raise UserError(f"--controllers: {name!r} is one of upstream's controllers that kubette does not have")
+        elif word != "*":
+            known = ", ".join(sorted(controller.name for controller in CONTROLLERS))
+            raise UserError(f"--controllers: {name!r} is not a controller. These are: {known}")
+    return [each for each in CONTROLLERS if wishes.get(each, "*" in words and each not in OFF_BY_DEFAULT)]
 
 
 def _plain(name: str) -> str:
