@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kubette.api.ids import ENDPOINT_SLICES, NODES, PODS, SERVICES
-from kubette.api.objects import Key, Object, labels_of, name_of, put
+from kubette.api.objects import Key, Object, name_of, put
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.controllers.endpoints.backends import (
@@ -16,14 +16,15 @@ from kubette.controllers.endpoints.backends import (
     trigger_time,
 )
 from kubette.controllers.endpoints.packing import Shape, SliceWriter, by_manager, slices_managed_by
+from kubette.controllers.endpoints.topology import capacity_of, wants_automatic_hints, zone_of, zones_served
 from kubette.rules.pods import by_node
 
 _MANAGER = "endpointslice-controller.k8s.io"
 _MOST_PER_SLICE = 100
 
 
-def _zone_of(node: Object) -> str:
-    return labels_of(node).get("topology.kubernetes.io/zone", "")
+def _by_mode(service: Object) -> tuple[bool]:
+    return (wants_automatic_hints(service),)
 
 
 def _hints(distribution: str | None, node: str, zone: str) -> Object:
@@ -45,7 +46,8 @@ def _endpoint(service: Object, backend: Backend, ip: str, zone: str) -> Object:
     put(endpoint, "hostname", backend.hostname_in(service))
     put(endpoint, "nodeName", backend.node)
     put(endpoint, "zone", zone)
-    put(endpoint, "hints", _hints(service["spec"].get("trafficDistribution"), backend.node, zone))
+    if not wants_automatic_hints(service):
+        put(endpoint, "hints", _hints(service["spec"].get("trafficDistribution"), backend.node, zone))
     return endpoint
 
 
@@ -59,12 +61,16 @@ class EndpointSliceController(Reconciler):
         self._services, self._backends = self.informers[SERVICES], Backends(self.informers)
         self._slices = self.informers[ENDPOINT_SLICES].index(by_manager)
         self._pods_on = self.informers[PODS].index(by_node)
-        self._zones = self.informers[NODES].view(_zone_of)
+        self._zones = self.informers[NODES].view(zone_of)
+        self._capacities, self._by_mode = self.informers[NODES].view(capacity_of), self._services.index(_by_mode)
         self._writer = SliceWriter(self.client, _MANAGER, _MOST_PER_SLICE)
 
     def triggers(self) -> Iterable[Trigger]:
-        rezoned = Trigger(NODES, self._services_on, lambda old, new: _zone_of(old) != _zone_of(new))
-        return own(SERVICES), self._backends.trigger, slices_managed_by(_MANAGER), rezoned
+        rezoned = Trigger(NODES, self._services_on, lambda old, new: zone_of(old) != zone_of(new))
+        resized = Trigger(
+            NODES, lambda _: self._by_mode.keys(True), lambda old, new: capacity_of(old) != capacity_of(new)
+        )
+        return own(SERVICES), self._backends.trigger, slices_managed_by(_MANAGER), rezoned, resized
 
     def _services_on(self, node: Object) -> list[Key]:
         return [key for pod in self._pods_on.objects(name_of(node)) for key in self._backends.services_of(pod)]
@@ -88,4 +94,11 @@ class EndpointSliceController(Reconciler):
             if (ip := backend.ip_of(family)) and (zone is not None or service["spec"].get("publishNotReadyAddresses")):
                 shape = Shape(family, ports_on(backend, service))
                 found.setdefault(shape, []).append(_endpoint(service, backend, ip, zone or ""))
+        if wants_automatic_hints(service):
+            self._share_out([each for endpoints in found.values() for each in endpoints if each["conditions"]["ready"]])
         return found
+
+    def _share_out(self, endpoints: list[Object]) -> None:
+        zones = zones_served([each.get("zone", "") for each in endpoints], filter(None, self._capacities.values()))
+        for endpoint, zone in zip(endpoints, zones, strict=False):
+            endpoint["hints"] = {"forZones": [{"name": zone}]}
