@@ -38,6 +38,8 @@ class Blocks:
     def hold(self, network: Network) -> None:
         if span := self._span(network):
             self._held[span] += 1
+            # That takes it off the front of the line, so that it will come back at the end.
+            self.first_free()
 
     def release(self, network: Network) -> None:
         if span := self._span(network):
