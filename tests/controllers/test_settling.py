@@ -25,13 +25,14 @@ from kubette.api.ids import (
     STATEFUL_SETS,
 )
 from kubette.api.objects import Key, controller_of, is_terminating, key_of, labels_of, name_of, uid_of
-from kubette.api.status import AlreadyExists, NotFound
+from kubette.api.status import AlreadyExists, ApiError, NotFound
 from kubette.base.tasks import Tasks
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.running import ADMIN
 from kubette.node.node_status import NodeSpec
 from kubette.rules.pods import is_active, is_finished, is_ready, node_name_of
 from kubette.rules.resources import pod_requests
+from tests.support.custom import THINGS, definition, install, thing, version
 from tests.support.workloads import workload
 
 KINDS = {
@@ -272,3 +273,20 @@ async def test_an_idle_cluster_writes_nothing_but_leases_and_node_heartbeats(sta
 def without_heartbeats(node):
     conditions = [each | {"lastHeartbeatTime": None} for each in node["status"]["conditions"]]
     return labels_of(node), node["spec"], node["status"] | {"conditions": conditions}
+
+
+async def test_controllers_start_although_a_custom_resource_cannot_be_listed(api):
+    """Its conversion webhook may be a pod that needs them."""
+    await install(api, definition(version("v1"), version("v2")))
+    await api.client.create(THINGS, thing())
+    service = {"namespace": "default", "name": "not-running"}
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}}
+    conversion = {"strategy": "Webhook", "webhook": webhook}
+    await install(api, definition(version("v1"), version("v2"), conversion=conversion))
+    with pytest.raises(ApiError, match="conversion webhook"):
+        await api.client.list(THINGS._replace(version="v2"))
+    await api.client.create(DEPLOYMENTS, workload("Deployment"))
+    async with Tasks() as tasks:
+        start_controllers(api.running.plane, tasks)
+        await api.advance(5)
+        assert len(await api.client.list(PODS)) == 1

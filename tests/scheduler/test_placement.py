@@ -117,7 +117,7 @@ async def test_a_waiting_pod_is_tried_again_only_when_that_may_help(scene):
     async def tries():
         return await scene.failures("wants-room"), await scene.failures("wants-label")
 
-    await scene.cluster.advance(3600)
+    await scene.cluster.advance(900)
     await scene.pod("small")
     await scene.client.patch(PODS, Key("default", "large"), {"status": {"phase": "Running"}}, "status")
     await scene.client.patch(NODES, Key("", "a"), {"metadata": {"annotations": {"note": "new"}}})

@@ -1,5 +1,6 @@
 """The KubeSchedulerConfiguration file."""
 
+import asyncio
 import subprocess
 
 import pytest
@@ -105,6 +106,8 @@ def test_a_file_from_windows_reads_like_a_clean_one(configuration_file):
 async def test_the_defaults_that_upstream_writes_out_can_be_used(start_cluster, api, tmp_path):
     path = tmp_path / "defaults.yaml"
     flags = [f"--kubeconfig={api.kubeconfig}", "--secure-port=0", f"--write-config-to={path}"]
-    subprocess.run([require("kube-scheduler"), *flags], check=True, capture_output=True, timeout=60)
+    await asyncio.to_thread(
+        subprocess.run, [require("kube-scheduler"), *flags], check=True, capture_output=True, timeout=60
+    )
     cluster = await start_cluster(scheduler_config=path)
     assert (await run_pod(cluster, nodeName="")).ready
