@@ -5,15 +5,16 @@ import gzip
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from kubette.apiserver.frontend import Frontend
 from kubette.base.pki import Credential, present
+
+Answering: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 IDLE_SECONDS = 90
 _WORTH_COMPRESSING = 128 * 1024
@@ -40,7 +41,7 @@ def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
 class _Server(web.Server):
     """Closes connections that stay idle, and compresses large answers."""
 
-    def __init__(self, frontend: Frontend) -> None:
+    def __init__(self, frontend: Answering) -> None:
         super().__init__(
             self._handle,
             handler_cancellation=True,
@@ -77,7 +78,7 @@ class _Server(web.Server):
 
 
 @asynccontextmanager
-async def listening(frontend: Frontend, bound: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
+async def listening(frontend: Answering, bound: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
     server = _Server(frontend)
     listener = await asyncio.get_running_loop().create_server(server, sock=bound, ssl=tls, backlog=1024)
     try:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import ssl
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 
 from cryptography import x509
@@ -14,7 +14,7 @@ from kubette.api.request import ANONYMOUS, User
 from kubette.api.status import Unauthorized
 from kubette.auth.account_tokens import CREDENTIAL_ID, AccountTokens
 from kubette.auth.bootstrap_tokens import bootstrap_user
-from kubette.base.clock import Clock
+from kubette.base.clock import Clock, system_time
 from kubette.base.signing import TokenKey
 from kubette.rules.identities import AUTHENTICATED
 from kubette.rules.tokens import API_AUDIENCES
@@ -37,7 +37,7 @@ class Authenticator:
         certificate = tls.getpeercert(binary_form=True) if tls else None
         user, valid_until = self._holder(certificate) if certificate else (ANONYMOUS, None)
         # A connection may outlast the certificate that opened it.
-        expired = valid_until is not None and valid_until < datetime.now(UTC)
+        expired = valid_until is not None and valid_until.timestamp() < system_time()
         if user is not ANONYMOUS and not expired:
             return user
         try:

@@ -14,6 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from kubette.base.clock import system_time
+
 _AUTHORITY_LIFETIME = timedelta(days=3650)
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -118,7 +120,7 @@ class Authority:
         is_ca: bool = False,
     ) -> bytes:
         """A certificate in PEM, with the key identifiers that strict verification asks for."""
-        now = datetime.now(UTC)
+        now = datetime.fromtimestamp(system_time(), UTC)
         builder = x509.CertificateBuilder(
             self._name, subject, public_key, x509.random_serial_number(), now - _CLOCK_SKEW, now + lifetime
         )

@@ -1,14 +1,14 @@
 """The API without its listener: the kinds, admission and authorization around a store."""
 
 import random
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from kubette.admission.chain import Chain, chosen_plugins
 from kubette.admission.plugin import Server
 from kubette.api.ids import NAMESPACES
 from kubette.api.objects import Key
-from kubette.api.replies import Reply
+from kubette.api.replies import Handler, Reply
 from kubette.api.request import Request, User
 from kubette.api.status import AlreadyExists, ApiError
 from kubette.api.versions import version_rank
@@ -91,6 +91,10 @@ class ControlPlane:
 
     def handle(self, request: Request) -> Awaitable[Reply]:
         return self._pipeline(request)
+
+    def intercept(self, around: Callable[[Handler], Handler]) -> None:
+        """Put something in front of the pipeline, for every request from now on."""
+        self._pipeline = around(self._pipeline)
 
     def _audited(self, request: Request) -> Awaitable[Reply]:
         assert self.audit

@@ -36,7 +36,7 @@ from kubette.node.host import Host
 from kubette.node.node_status import RUNTIME_ANNOTATION, NodeSpec
 from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
-from kubette.node.simulated.runtime import SimulatedRuntime
+from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
 from kubette.node.volumes.disk import Disk
 from kubette.rules.identities import node_user
@@ -65,7 +65,7 @@ class Nodes:
     def agent(self, name: str) -> Agent:
         return self._node(name).agent
 
-    async def add(self, spec: NodeSpec) -> None:
+    async def add(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> None:
         """Run another simulated node."""
 
         def find_pod(key: Key) -> Object | None:
@@ -73,6 +73,8 @@ class Nodes:
 
         runtime = SimulatedRuntime(self._simulated, self._plane.clock, self.scripts, find_pod)
         self._simulated += 1
+        if saved:
+            runtime.load(saved)
         self._tasks.on_close(runtime.close)
         await self.run(spec, SimulatedHost(runtime, self.scripts))
 
@@ -140,7 +142,7 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
         real = await stack.enter_async_context(real_runtimes(settings, plane, names))
         nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()))
         if not settings.api_only:
-            await _retire_others(admin, set(names))
+            await retire_others(admin, set(names))
         for name in names:
             try:
                 if name in real:
@@ -162,7 +164,7 @@ def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncE
     return RealHost(runtime, disk)
 
 
-async def _retire_others(admin: Client, names: set[str]) -> None:
+async def retire_others(admin: Client, names: set[str]) -> None:
     """Delete the Nodes of an earlier run that this one does not have, so that their pods are replaced at once."""
     for node in await admin.list(NODES):
         if RUNTIME_ANNOTATION in annotations_of(node) and name_of(node) not in names:

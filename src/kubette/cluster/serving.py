@@ -1,6 +1,8 @@
 """Puts a control plane on the network."""
 
 import socket
+import ssl
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from kubette.apiserver.discovery import DiscoveryPages
@@ -11,7 +13,9 @@ from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
+from kubette.base.pki import Authority
 from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
@@ -26,6 +30,10 @@ def bind(port: int) -> socket.socket:
 
 
 def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextManager[None]:
+    return listening(frontend_of(plane), bound, serving_tls(plane.keys.authority, plane.settings))
+
+
+def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -> Frontend:
     routes = Routes()
     add_issuer(routes, plane.keys.tokens)
     # Clients know the store's check by upstream's name.
@@ -34,7 +42,7 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
     add_metrics(routes, plane.metrics)
     DiscoveryPages(routes, plane.catalog, plane.extensions)
     add_openapi(routes, plane.catalog)
-    frontend = Frontend(
+    return make(
         plane.handle,
         plane.catalog,
         routes,
@@ -44,7 +52,9 @@ def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextMa
         plane.clock,
         plane.audit,
     )
-    authority = plane.keys.authority
-    service_addresses = [str(cidr[1]) for cidr in plane.settings.service_cidrs]
+
+
+def serving_tls(authority: Authority, settings: Settings) -> ssl.SSLContext:
+    service_addresses = [str(cidr[1]) for cidr in settings.service_cidrs]
     credential = authority.issue_server("kube-apiserver", [LOOPBACK, "localhost", *_SERVICE_NAMES, *service_addresses])
-    return listening(frontend, bound, tls_context(credential, authority.certificate))
+    return tls_context(credential, authority.certificate)

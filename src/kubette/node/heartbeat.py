@@ -7,7 +7,7 @@ from kubette.api.ids import LEASES, NODES
 from kubette.api.objects import Key, Object, dig, uid_of
 from kubette.api.status import ApiError, Conflict
 from kubette.api.timestamps import format_micro_time
-from kubette.base.clock import Instant
+from kubette.base.clock import Instant, Renewal
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.node.node_status import NodeSpec, last_heartbeat, new_node, node_status
@@ -16,6 +16,10 @@ from kubette.node.runtime import Machine, Runtime, RuntimeFailure
 log = logging.getLogger(__name__)
 
 RENEW_SECONDS, LEASE_SECONDS, REPORT_SECONDS = 10, 40, 300
+
+
+def _after(last: Instant, period: float) -> Renewal:
+    return Renewal.at(last + period, period)
 
 
 class Heartbeat(Reconciler):
@@ -76,7 +80,7 @@ class Heartbeat(Reconciler):
         except (ApiError, RuntimeFailure) as error:
             # A growing back-off would keep the node NotReady long after a partition has healed.
             log.info("%s: %s", self._spec.name, error)
-            return self.clock.now() + RENEW_SECONDS
+            return _after(self.clock.now(), RENEW_SECONDS)
 
     def _status(self, old: Object, heartbeat: Instant) -> Object:
         return node_status(old, self._spec, self._machine, self._version, heartbeat)
@@ -86,9 +90,9 @@ class Heartbeat(Reconciler):
         old, now = self.node.get("status") or {}, self.clock.now()
         last = last_heartbeat(old)
         if now < last + REPORT_SECONDS and self._status(old, last) == old:
-            return last + REPORT_SECONDS
+            return _after(last, REPORT_SECONDS)
         await self.client.update_status(NODES, self.node, self._status(old, now))
-        return now + REPORT_SECONDS
+        return _after(now, REPORT_SECONDS)
 
     async def _take_cidrs(self) -> None:
         if (cidrs := dig(self.node, "spec", "podCIDRs", default=[])) != self._cidrs:
@@ -99,7 +103,7 @@ class Heartbeat(Reconciler):
     async def _renew(self) -> Instant:
         now, name = self.clock.now(), self._spec.name
         if self._lease and now < self._renewed + RENEW_SECONDS:
-            return self._renewed + RENEW_SECONDS
+            return _after(self._renewed, RENEW_SECONDS)
         # After any failure it is read anew.
         held, self._lease = self._lease or await self.client.find(LEASES, self._lease_key), None
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(self.node)}
@@ -113,4 +117,4 @@ class Heartbeat(Reconciler):
         }
         self._lease = await (self.client.update(LEASES, lease) if held else self.client.create(LEASES, lease))
         self._renewed = now
-        return now + RENEW_SECONDS
+        return _after(now, RENEW_SECONDS)

@@ -73,8 +73,8 @@ def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: 
         "addresses": [{"type": "InternalIP", "address": machine.address}, {"type": "Hostname", "address": spec.name}],
         "nodeInfo": (old.get("nodeInfo") or {})
         | {
-            "architecture": machine.architecture,
-            "operatingSystem": machine.operating_system,
+            "architecture": spec.labels.get("kubernetes.io/arch", machine.architecture),
+            "operatingSystem": spec.labels.get("kubernetes.io/os", machine.operating_system),
             "kernelVersion": machine.kernel_version,
             "osImage": machine.os_image,
             "containerRuntimeVersion": runtime_version,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from kubette.api.objects import Object
-from kubette.base.clock import Instant
+from kubette.base.clock import Instant, Renewal
 from kubette.node.downward import Placement
 from kubette.node.host import Purpose
 from kubette.node.lifecycle import Slot, container_statuses
@@ -64,7 +64,7 @@ class Probes:
         last, run = None, 0
         while True:
             if due > clock.now():
-                await clock.sleep(due - clock.now())
+                await clock.sleep_until(due)
             problem = await self._parts.host.perform(self._id, purpose, handler, probe.get("timeoutSeconds", 1))
             if not (passed := problem is None):
                 message = f"{purpose.title()} probe failed: {problem}"
@@ -74,7 +74,11 @@ class Probes:
             threshold = probe.get("successThreshold", 1) if passed else probe.get("failureThreshold", 3)
             if run >= threshold and self._conclude(purpose, passed):
                 return
-            due = max(due + (_SECOND_LOOK if hasty else probe.get("periodSeconds", 10)), clock.now())
+            period = probe.get("periodSeconds", 10)
+            due = max(due + (_SECOND_LOOK if hasty else period), clock.now())
+            if passed and run >= threshold:
+                # After skipped turns, the next is a whole period away.
+                due = Renewal.at(due if due > clock.now() else due + period, period)
 
     def _conclude(self, purpose: Purpose, passed: bool) -> bool:
         """Returns whether the probe has done its job."""

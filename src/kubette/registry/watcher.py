@@ -33,6 +33,7 @@ class Watcher:
         self.resource, self.query = resource, query
         self.on_close: list[Callable[[], None]] = []
         self.on_overflow: Callable[[], None] = lambda: None
+        self.on_event: Callable[[], None] = lambda: None
         self._storage = storage
         self._since = 0
         self._wants_bookmarks = request.options.flag("allowWatchBookmarks")
@@ -131,6 +132,7 @@ class Watcher:
         return [Event(kind, next(converted) if isinstance(found, Record) else found) for kind, found in events]
 
     def _push(self, event: Event) -> None:
+        self.on_event()
         self._unread.append(event)
         self._unread_bytes += len(event.document.data)
         self._wake()

@@ -42,6 +42,10 @@ class MemoryStore:
         for table in self._tables.values():
             table.compact(revision)
 
+    def everything(self) -> dict[str, list[Record]]:
+        """All records as they are now, by resource."""
+        return {name: table.scan("", 0, None, 0)[0] for name, table in sorted(self._tables.items()) if table.records}
+
     async def close(self) -> None:
         self._tables.clear()
 

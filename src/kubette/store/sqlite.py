@@ -103,6 +103,17 @@ class SqliteStore(MemoryStore):
         self._commit_seconds += (time.monotonic() - started - self._commit_seconds) / 8
         return ""
 
+    def overwrite(self, other: MemoryStore) -> None:
+        """Make the database a copy of another store, in one commit. All that may follow is `close`."""
+        rows = [(name, *r.key, r.revision, r.data) for name, records in other.everything().items() for r in records]
+        try:
+            with self._db:
+                self._db.execute("DELETE FROM objects")
+                self._db.executemany("INSERT INTO objects VALUES (?, ?, ?, ?, ?)", rows)
+                self._db.execute("UPDATE counter SET revision = ?", (other.revision,))
+        except sqlite3.Error as error:
+            raise UserError(f"cannot write to {self._path}: {error}. It was left as it is") from None
+
     async def close(self) -> None:
         if self._committer:
             await self._committer

@@ -7,7 +7,7 @@ from kubette.api.conditions import condition_of, find_condition, set_condition
 from kubette.api.ids import LEASES, NODES, PODS
 from kubette.api.objects import Key, Object, dig, key_of, name_of
 from kubette.api.status import NotFound
-from kubette.base.clock import Instant
+from kubette.base.clock import Deadline, Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.controllers.cluster.node_taints import (
@@ -35,6 +35,7 @@ class NodeLifecycle(Reconciler):
         self._health, self._pods_by_node = self._nodes.index(by_health), self._pods.index(by_node)
         # By this controller's own clock, since that of a node may be wrong.
         self._last_heard: dict[Key, Instant] = {}
+        self._renewing: set[Key] = set()
         self._unready: dict[Key, None] = {}
         self._last_eviction: dict[str, tuple[Instant, Key]] = {}
 
@@ -48,6 +49,7 @@ class NodeLifecycle(Reconciler):
 
     def _lease_changed(self, _: Object | None, lease: Object | None) -> None:
         if lease and (key := Key("", name_of(lease))) in self._last_heard:
+            self._renewing.add(key)
             self._last_heard[key] = self.clock.now()
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
@@ -55,6 +57,7 @@ class NodeLifecycle(Reconciler):
         self._unready.pop(key, None)
         if new is None:
             del self._last_heard[key]
+            self._renewing.discard(key)
         elif old is None or _heartbeat(old) != _heartbeat(new):
             self._last_heard[key] = self.clock.now()
         if new and is_unready(new):
@@ -69,6 +72,8 @@ class NodeLifecycle(Reconciler):
             return None
         now, ready = self.clock.now(), condition_of(node, "Ready")
         silent_at = self._last_heard[key] + (GRACE_SECONDS if ready else STARTUP_GRACE_SECONDS)
+        if key in self._renewing:
+            silent_at = Deadline(silent_at)
         lost = dig(ready, "status") == "Unknown"
         if now >= silent_at and not lost:
             await self.client.update_status(NODES, node, _unknown(node, now))

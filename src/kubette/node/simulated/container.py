@@ -22,12 +22,14 @@ class SimulatedContainer:
         clock: Clock,
         config: ContainerConfig,
         status: ContainerStatus,
+        attempt: int,
+        behaviour: Behaviour,
         script: Callable[[], Behaviour],
         exited: Callable[[ContainerStatus], None],
     ) -> None:
         self._clock, self._script, self._exited = clock, script, exited
-        self.config, self.status = config, status
-        self._behaviour = script()
+        self.config, self.status, self.attempt = config, status, attempt
+        self._behaviour = self.at_start = behaviour
         self._timer: Timer | None = None
         self._lines: list[str] = []
         self._on_exit: list[Callable[[], object]] = []
@@ -49,10 +51,15 @@ class SimulatedContainer:
         if behaviour.start_after:
             await self._clock.sleep(behaviour.start_after)
         self.status = self.status._replace(state="running", started_at=self._clock.now())
+        self.go_on(behaviour)
+
+    def go_on(self, behaviour: Behaviour) -> None:
+        """Log and end as the script said when it started."""
+        self.at_start = behaviour
         self._lines = [f"{line}\n" for line in behaviour.logs.removesuffix("\n").split("\n") if behaviour.logs]
-        if behaviour.after is not None and behaviour.after < math.inf:
+        if self.status.state == "running" and behaviour.after is not None and behaviour.after < math.inf:
             code, reason = (KILLED, "OOMKilled") if behaviour.oom else (behaviour.exit_code or 0, "")
-            end = self._clock.now() + behaviour.after
+            end = (self.status.started_at or 0) + behaviour.after
             self._timer = self._clock.call_at(end, lambda: self.exit(code, reason, behaviour.message))
 
     async def stop(self, grace: float) -> None:

@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from ipaddress import IPv4Address, ip_network
+from typing import NamedTuple
 
 from kubette import __version__
 from kubette.api.objects import Key, Object, uid_of
@@ -14,7 +15,7 @@ from kubette.base.clock import Clock
 from kubette.base.sockets import connected
 from kubette.base.tasks import until_first
 from kubette.node.images import Credentials, InvalidReference, Reference, parse_reference
-from kubette.node.lifecycle import containers_of
+from kubette.node.lifecycle import Role, containers_of
 from kubette.node.runtime import (
     ContainerConfig,
     ContainerStats,
@@ -52,6 +53,13 @@ def _reference(text: str) -> Reference:
 def _image(reference: Reference) -> ImageStatus:
     digest = reference.digest or f"sha256:{_digest(str(reference))}"
     return ImageStatus(digest, [f"{reference.name}@{digest}"], user=_IMAGE_USER)
+
+
+class SavedRuntime(NamedTuple):
+    sandboxes: list[SandboxStatus]
+    containers: list[tuple[ContainerConfig, ContainerStatus, Behaviour, int]]
+    taken: dict[str, int]
+    images: set[str]
 
 
 class SimulatedRuntime:
@@ -141,25 +149,40 @@ class SimulatedRuntime:
             annotations=config.annotations,
         )
         try:
-            script = self._script(sandbox.config, config)
-            container = SimulatedContainer(self._clock, config, status, script, self._exited)
+            attempt = self._scripts.count_attempt(*self._subject(sandbox.config, config), config.attempt)
+            script = self._script(sandbox.config, config, attempt)
+            container = SimulatedContainer(self._clock, config, status, attempt, script(), script, self._exited)
         except ValueError as error:
             raise RuntimeFailure(str(error)) from None
         self._containers[status.id] = self._members[sandbox_id][status.id] = container
         return status.id
 
-    def _script(self, sandbox: SandboxConfig, config: ContainerConfig) -> Callable[[], Behaviour]:
+    def _subject(self, sandbox: SandboxConfig, config: ContainerConfig) -> tuple[Object, Object, Role]:
+        """What scripts choose by."""
         key = Key(sandbox.namespace, sandbox.name)
+        if (pod := self._find_pod(key)) is None or uid_of(pod) != sandbox.uid:
+            raise ValueError(f"pod {key} is gone")
+        role = next(role for spec, role in containers_of(pod) if spec["name"] == config.name)
+        return pod, {"name": config.name, "image": config.image}, role
 
-        def pod() -> Object:
-            if (found := self._find_pod(key)) is None or uid_of(found) != sandbox.uid:
-                raise ValueError(f"pod {key} is gone")
-            return found
+    def _script(self, sandbox: SandboxConfig, config: ContainerConfig, attempt: int) -> Callable[[], Behaviour]:
+        return lambda: self._scripts.behaviour(*self._subject(sandbox, config), attempt)
 
-        spec, role = next(each for each in containers_of(pod()) if each[0]["name"] == config.name)
-        spec = {"name": spec["name"], "image": config.image}
-        attempt = self._scripts.count_attempt(pod(), spec, role, config.attempt)
-        return lambda: self._scripts.behaviour(pod(), spec, role, attempt)
+    def save(self) -> SavedRuntime:
+        containers = [(c.config, c.status, c.at_start, c.attempt) for c in self._containers.values()]
+        return SavedRuntime(list(self._sandboxes.values()), containers, dict(self._taken), set(self._images))
+
+    def load(self, saved: SavedRuntime) -> None:
+        """Before an agent takes it over."""
+        self._taken, self._images = dict(saved.taken), set(saved.images)
+        self._last_taken = max(saved.taken.values(), default=1)
+        for sandbox in saved.sandboxes:
+            self._sandboxes[sandbox.id], self._members[sandbox.id] = sandbox, {}
+        for config, status, at_start, attempt in saved.containers:
+            script = self._script(self._sandboxes[status.sandbox_id].config, config, attempt)
+            container = SimulatedContainer(self._clock, config, status, attempt, at_start, script, self._exited)
+            container.go_on(at_start)
+            self._containers[status.id] = self._members[status.sandbox_id][status.id] = container
 
     def _exited(self, status: ContainerStatus) -> None:
         for callback in self._callbacks:

@@ -171,6 +171,9 @@ class Scripts:
         self._changed()
         return script
 
+    def copy_from(self, other: "Scripts") -> None:
+        self.short_time, self._scripts, self._attempts = other.short_time, other._scripts[:], other._attempts.copy()
+
     def remove(self, script: Script) -> None:
         self._scripts = [each for each in self._scripts if each is not script]
         self._changed()
