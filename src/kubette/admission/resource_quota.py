@@ -6,7 +6,8 @@ from kubette.admission.plugin import Plugin, refusal
 from kubette.api.ids import PODS, RESOURCE_QUOTAS, ResourceId
 from kubette.api.objects import Key, Object, dig, key_of, name_of
 from kubette.api.quantity import Quantity
-from kubette.api.status import Conflict
+from kubette.api.status import Conflict, NotFound
+from kubette.base.tasks import Turns
 from kubette.client.journal import Written
 from kubette.control.reconciler import Context
 from kubette.control.usage import Usage, Usages
@@ -54,6 +55,7 @@ class ResourceQuota(Plugin):
         self._context, self._quotas = context, self.informers[RESOURCE_QUOTAS]
         self._usages = Usages(self.informers)
         self._admitted: dict[tuple[ResourceId, Key], Write] = {}
+        self._turns = Turns()
 
     async def validate(self, write: Write) -> None:
         request, resource = write.request, str(write.resource.id)
@@ -70,7 +72,10 @@ class ResourceQuota(Plugin):
                 if unstated := _unstated(write.obj, quota["status"]["hard"]):
                     raise refusal(write, f"failed quota: {name_of(quota)}: must specify {'; '.join(unstated)}")
         if charged := [key_of(quota) for quota in limiting if _growth(quota, resource, write.obj, write.old)]:
-            await self._charge(write, charged, await self._usages.of(write.resource.id))
+            usage = await self._usages.of(write.resource.id)
+            # One at a time, or each charge would make all the others start again.
+            async with self._turns[request.namespace]:
+                await self._charge(write, charged, usage)
 
     async def _charge(self, write: Write, keys: list[Key], usage: Usage) -> None:
         while keys:
@@ -81,7 +86,7 @@ class ResourceQuota(Plugin):
                 return
             self._remember(write)
             keys = list(map(key_of, charged))
-            with suppress(Conflict):
+            with suppress(Conflict, NotFound):
                 for quota in charged:
                     await self.client.update(RESOURCE_QUOTAS, quota, "status")
                     keys.remove(key_of(quota))

@@ -142,7 +142,7 @@ def forbidden(detail: str) -> Rule:
     return lambda field: field.forbidden(detail)
 
 
-def unique(key: str = "") -> Rule:
+def unique(key: str = "", *, even_empty: bool = False) -> Rule:
     """No two items of a list are equal or, with `key`, have the same value there."""
 
     def check(field: Field) -> None:
@@ -151,7 +151,7 @@ def unique(key: str = "") -> Rule:
             place = item[key] if key else item
             if place.value in seen:
                 place.duplicate()
-            elif place.value not in (None, ""):
+            elif even_empty or place.value not in (None, ""):
                 seen.add(place.value)
 
     return check

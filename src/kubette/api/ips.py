@@ -65,13 +65,19 @@ def canonical_ip(text: str) -> list[str]:
     return [] if text == str(address) else [f"must be in canonical form ({quote(str(address))})"]
 
 
-def canonical_cidr(field: Field) -> None:
+def interface_address(field: Field) -> None:
+    """An address with the length of its network, such as `10.0.0.7/24`."""
     if (cidr := parse_cidr(field.value)) is None:
         field.invalid(_NOT_A_CIDR)
-    elif cidr.ip != cidr.network.network_address:
-        field.invalid("must not have bits set beyond the prefix length")
     elif field.value != str(cidr):
         field.invalid(f"must be in canonical form ({quote(str(cidr))})")
+
+
+def canonical_cidr(field: Field) -> None:
+    if (cidr := parse_cidr(field.value)) and cidr.ip != cidr.network.network_address:
+        field.invalid("must not have bits set beyond the prefix length")
+    else:
+        interface_address(field)
 
 
 def reachable_ip(field: Field) -> None:

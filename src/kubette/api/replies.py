@@ -12,6 +12,13 @@ from kubette.api.request import Request
 from kubette.api.streams import Session, Tunnel
 
 
+def parse_revision(version: str) -> int | None:
+    """The number in a resourceVersion, which is 0 if it is empty, or None if it is no number."""
+    return (
+        int(version or 0) if not version or (version.isascii() and version.isdecimal() and len(version) <= 20) else None
+    )
+
+
 class Document:
     """One encoded object."""
 
@@ -23,9 +30,8 @@ class Document:
     @staticmethod
     def of(obj: Object, revision: int = 0) -> "Document":
         meta = obj.get("metadata") or {}
-        version = meta.get("resourceVersion", "")
         key = Key(meta.get("namespace", ""), meta.get("name", ""))
-        return Document(key, revision or (int(version) if version.isdecimal() else 0), msgspec.json.encode(obj))
+        return Document(key, revision or parse_revision(meta.get("resourceVersion", "")) or 0, msgspec.json.encode(obj))
 
     def decode(self) -> Object:
         """A fresh copy, which the caller may change."""

@@ -46,6 +46,9 @@ class Options:
     def pairs(self) -> list[tuple[str, str]]:
         return [(name, value) for name, values in self._values.items() for value in values]
 
+    def firsts(self) -> dict[str, str]:
+        return {name: values[0] for name, values in self._values.items()}
+
     def all(self, name: str) -> list[str]:
         return self._values.get(name, [])
 
@@ -60,6 +63,8 @@ class Options:
             return None
         if not re.fullmatch(r"[-+]?[0-9]{1,19}", text := self.text(name)):
             raise BadRequest(f'{name}: parsing "{text}": invalid syntax')
+        if not -(2**63) <= int(text) < 2**63:
+            raise BadRequest(f'{name}: parsing "{text}": value out of range')
         return int(text)
 
 
@@ -82,7 +87,7 @@ class Request:
     remainder: str = ""
     """What the path has after the subresource, for a proxy."""
     size: int = 0
-    """Of the body, in bytes, if it came over the network."""
+    """In bytes: of a body that came over the network, or of the object that it changes if that is larger."""
     duplicate_fields: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What the pipeline has to tell the caller, whether the request succeeds or not."""

@@ -1,7 +1,7 @@
 """Label and field selectors, in their text and object forms."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from kubette.api.names import label_value, qualified_name
@@ -79,6 +79,41 @@ class Selector(NamedTuple):
         return ",".join(map(str, sorted(self.requirements, key=lambda requirement: requirement.key)))
 
 
+class Matcher:
+    """A selector arranged for many objects: a match costs no more than their labels, however many terms it has."""
+
+    def __init__(self, selector: Selector) -> None:
+        by_key: dict[str, list[Requirement]] = {}
+        for requirement in selector.requirements:
+            by_key.setdefault(requirement.key, []).append(requirement)
+        self.tests = {key: _as_one_test(requirements) for key, requirements in by_key.items()}
+        self._needed = {key for key, accepts in self.tests.items() if not accepts(None)}
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        tests = self.tests
+        return self._needed <= labels.keys() and all(tests[key](labels[key]) for key in labels if key in tests)
+
+
+def _as_one_test(requirements: list[Requirement]) -> Callable[[str | None], bool]:
+    """None stands for an absent value."""
+    allowed: set[str | None] | None = None
+    refused: set[str | None] = set()
+    bounds: dict[str, Requirement] = {}
+    for each in requirements:
+        values: set[str | None] = {None} if each.operator in ("Exists", "DoesNotExist") else set(each.values)
+        if each.operator in ("In", "DoesNotExist"):
+            allowed = values if allowed is None else allowed & values
+        elif each.operator in ("NotIn", "Exists"):
+            refused |= values
+        elif bounds.setdefault(each.operator, each).accepts(each.values[0]):
+            bounds[each.operator] = each
+    return lambda value: (
+        (allowed is None or value in allowed)
+        and value not in refused
+        and all(bound.accepts(value) for bound in bounds.values())
+    )
+
+
 def parse_label_selector(text: str) -> Selector:
     """Read `app=web,tier in (a,b),!canary`, or raise ValueError."""
     tokens = ["", *reversed(_TOKEN.findall(text))]  # A stack, with an end mark at the bottom.
@@ -137,7 +172,8 @@ def parse_field_selector(text: str) -> Selector:
         if not (symbol := _FIELD_OPERATOR.search(term)):
             raise ValueError(f"invalid selector: '{text}'; can't understand '{term}'")
         value = re.sub(r"\\.?|=", _unescape, term[symbol.end() :], flags=re.DOTALL)
-        requirements.append(Requirement(term[: symbol.start()], _OPERATORS[symbol[0]], (value,)))
+        if term != symbol[0]:
+            requirements.append(Requirement(term[: symbol.start()], _OPERATORS[symbol[0]], (value,)))
     return Selector(tuple(requirements))
 
 

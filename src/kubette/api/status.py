@@ -7,6 +7,9 @@ from kubette.api.fields import FieldError
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Object, put
 
+# Each cause may quote a large value, so that all of them would be far more than the request.
+MOST_CAUSE_BYTES = 2**20
+
 
 class ApiError(Exception):
     code = 500
@@ -133,9 +136,16 @@ class Invalid(ApiError):
 
     @classmethod
     def of(cls, group: str, kind: str, name: str, errors: Sequence[FieldError]) -> Self:
-        lines = list(dict.fromkeys(map(str, errors)))
+        causes, room = [], MOST_CAUSE_BYTES
+        for error in errors:
+            causes.append(cause := error.cause())
+            if (room := room - len(cause["message"]) - len(cause["field"])) < 0:
+                break
+        lines = list(dict.fromkeys(f"{cause['field']}: {cause['message']}" for cause in causes))
+        if len(causes) < len(errors):
+            lines.append(f"and {len(errors) - len(causes)} more")
         summary = lines[0] if len(lines) == 1 else f"[{', '.join(lines)}]"
-        details = details_of(group, kind, name) | {"causes": [error.cause() for error in errors]}
+        details = details_of(group, kind, name) | {"causes": causes}
         return cls(f'{kind}{"." * bool(group)}{group} "{name}" is invalid: {summary}', details)
 
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 
 from aiohttp import web
 
-from kubette.api.replies import Handler, Listing, Single
+from kubette.api.replies import Handler, Listing, Reply, Single
 from kubette.api.request import Request, User
 from kubette.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from kubette.apiserver.auditing import Trail
@@ -26,6 +27,14 @@ from kubette.registry.resource import connects
 from kubette.rules.access import Access
 
 log = logging.getLogger(__name__)
+
+
+async def _to_its_end(write: Awaitable[Reply]) -> Reply:
+    # A bare shield would log the refusal that nobody waits for any more, since Python 3.14.
+    [outcome] = await asyncio.shield(asyncio.gather(write, return_exceptions=True))
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
 
 
 class Frontend:
@@ -89,14 +98,14 @@ class Frontend:
             return await forward(http, extension.forward(http.raw_path.partition("?")[0], request.user))
         resource = self._catalog[request.resource]
         connecting = connects(resource.subresource(request.subresource))
-        wanted = negotiate("" if connecting else http.headers.get("Accept", ""))
+        wanted = negotiate("" if connecting else http.headers.get("Accept", ""), request.verb)
         view = View(wanted, request, resource, self._clock)
         if connecting or request.verb in ("get", "list", "watch"):
             reply = await self._pipeline(request)
         else:
             await read_body(http, request, custom=resource.custom_schema is not None)
             # A write runs to its end even if the client leaves, so that nothing stays half allocated.
-            reply = await asyncio.shield(self._pipeline(request))
+            reply = await _to_its_end(self._pipeline(request))
         if trail and not isinstance(reply, Single | Listing):
             trail.streaming()
         return await respond(http, request, reply, wanted, view)

@@ -17,6 +17,8 @@ from kubette.base.pki import Credential, present
 Answering: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 IDLE_SECONDS = 90
+# Selectors and the commands of exec travel in the URL, and tokens in a header.
+MOST_URL_BYTES, MOST_HEADER_BYTES = 256 * 1024, 64 * 1024
 _WORTH_COMPRESSING = 128 * 1024
 
 
@@ -47,6 +49,8 @@ class _Server(web.Server):
             handler_cancellation=True,
             auto_decompress=False,
             keepalive_timeout=IDLE_SECONDS,
+            max_line_size=MOST_URL_BYTES,
+            max_field_size=MOST_HEADER_BYTES,
             access_log=None,
             logger=log,
         )

@@ -33,6 +33,7 @@ _VERBS = {
     "PATCH": "patch",
     "DELETE": "delete",
 }
+_DURATION = r"[-+]?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)([nuµμm]?s|m|h))+)"
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _OBJECT_TYPES = ("application/json", "application/yaml", _PROTOBUF)
 _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
@@ -52,7 +53,7 @@ def parse_request(http: web.BaseRequest) -> Request | None:
             pass
         case _:
             return None
-    if not (verb := _VERBS.get(http.method)) or (http.method == "OPTIONS" and "proxy" not in rest):
+    if not (verb := _VERBS.get(http.method)) or (http.method in ("HEAD", "OPTIONS") and "proxy" not in rest):
         raise MethodNotAllowed.route()
     steps = [first, *rest]
     if first == "watch" and rest and verb == "get":
@@ -70,9 +71,18 @@ def parse_request(http: web.BaseRequest) -> Request | None:
     request.agent = http.headers.get("User-Agent", "").encode(errors="ignore").decode()
     if not name and verb in ("get", "delete"):
         request.verb = "deletecollection" if verb == "delete" else "watch" if options.flag("watch") else "list"
+    if request.subresource != "proxy":
+        _check_common_options(request)
     if request.verb in ("list", "watch"):
         _relate_name_and_selector(request)
     return request
+
+
+def _check_common_options(request: Request) -> None:
+    if (timeout := request.options.text("timeout")) and not re.fullmatch(_DURATION, timeout):
+        raise BadRequest(f'invalid timeout specified in the request URL - time: invalid duration "{timeout}"')
+    if request.verb == "get" and request.options.flag("export"):
+        raise BadRequest("the export parameter, deprecated since v1.14, is no longer supported")
 
 
 def _relate_name_and_selector(request: Request) -> None:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any, Self, TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,16 @@ async def until_first(*jobs: Awaitable[object]) -> None:
         await asyncio.gather(*running, return_exceptions=True)
     for job in done:
         job.result()
+
+
+class Turns:
+    """A lock for each key, kept only while somebody holds it or waits for it."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    def __getitem__(self, key: Hashable) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
 
 
 class Tasks:

@@ -65,7 +65,7 @@ class Https:
         if request.verb not in ("list", "deletecollection"):
             return Single(Document.of(obj), response.status)
         item_type = {"kind": obj["kind"].removesuffix("List"), "apiVersion": obj["apiVersion"]}
-        documents = [Document.of(item_type | item) for item in obj["items"]]
+        documents = [Document.of(item_type | item) for item in obj["items"] or ()]
         return Listing(obj["apiVersion"], item_type["kind"], documents, obj["metadata"])
 
 
@@ -82,7 +82,7 @@ class _Watch:
         self._unfinished = b""
 
     async def next(self) -> Sequence[Event]:
-        with suppress(aiohttp.ClientError, TimeoutError):
+        with suppress(aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
             while chunk := await self._response.content.readany():
                 *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
                 if lines:

@@ -8,7 +8,7 @@ from kubette.api.names import dns_1035_label, dns_subdomain, path_segment
 from kubette.api.objects import Object
 from kubette.kinds.shared.webhook_client import default_client_config
 from kubette.registry.columns import AGE, NAME, column
-from kubette.registry.resource import Part, Resource, Strategy, Write
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, Write
 
 
 def _prepare(write: Write) -> None:
@@ -67,6 +67,7 @@ RESOURCE = Resource(
         prepare=_prepare,
         validate=fields(_named_for_its_version, spec=_SPEC),
         name_format=path_segment,
+        any_finalizer=True,
         unconditional_update=False,
     ),
     namespaced=False,
@@ -74,10 +75,7 @@ RESOURCE = Resource(
     subresources=(
         Part(
             "status",
-            resets=(
-                ("spec",),
-                *(("metadata", name) for name in ("labels", "annotations", "finalizers", "ownerReferences")),
-            ),
+            resets=(("spec",), *USER_METADATA),
             validate=fields(status=fields(conditions=each(fields(status=one_of("True", "False", "Unknown"))))),
         ),
     ),

@@ -27,6 +27,6 @@ _SPEC = fields(
 LEASE = Resource(
     LEASES,
     "Lease",
-    Strategy(validate=fields(spec=_SPEC), create_on_update=True, unconditional_update=False),
+    Strategy(validate=fields(spec=_SPEC), create_on_update=True, unconditional_update=False, any_finalizer=True),
     columns=(NAME, field_column("Holder", "spec.holderIdentity"), AGE),
 )

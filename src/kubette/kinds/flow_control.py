@@ -10,7 +10,7 @@ from kubette.api.ids import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.api.objects import Object, dig
 from kubette.registry.columns import AGE, NAME, column, field_column
-from kubette.registry.resource import Part, Resource, Strategy, spec_of
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, spec_of
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
 _SUBJECTS = {
@@ -24,7 +24,11 @@ _SUBJECTS = {
     ),
     "User": ("user", fields(name=required())),
 }
-_STATUS = Part("status", validate=fields(status=fields(conditions=(unique("type"), each(fields(type=required()))))))
+_STATUS = Part(
+    "status",
+    (("spec",), *USER_METADATA),
+    validate=fields(status=fields(conditions=(unique("type", even_empty=True), each(fields(type=required()))))),
+)
 _MOST_HASH_BITS = 60
 
 _positive = must(lambda number: number > 0, "must be positive")

@@ -43,7 +43,7 @@ def _warn(write: Write) -> Iterator[str]:
 RESOURCE = Resource(
     RUNTIME_CLASSES,
     "RuntimeClass",
-    Strategy(validate=_VALID, warn=_warn, create_on_update=True, unconditional_update=False),
+    Strategy(validate=_VALID, warn=_warn, create_on_update=True, unconditional_update=False, any_finalizer=True),
     namespaced=False,
     columns=(NAME, field_column("Handler", "handler"), AGE),
 )

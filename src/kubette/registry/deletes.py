@@ -8,7 +8,7 @@ from kubette.api.fields import Field
 from kubette.api.objects import Object, dig, finalizers_of, is_terminating, put, uid_of
 from kubette.api.replies import Document, Single
 from kubette.api.request import Options, Request
-from kubette.api.status import BadRequest, Conflict, details_of, success
+from kubette.api.status import ApiError, Conflict, details_of, success
 from kubette.api.timestamps import format_time, parse_time
 from kubette.base.clock import Instant
 from kubette.registry.form import Form
@@ -21,6 +21,7 @@ from kubette.schema.decode import DecodeError
 from kubette.store.contract import Stale
 
 _FINALIZER_OF_POLICY = {"Foreground": FOREGROUND, "Background": "", "Orphan": ORPHAN}
+_IDENTITY = {"uid": ("UID", "deleted and then recreated"), "resourceVersion": ("ResourceVersion", "modified")}
 # Keeps a deletionTimestamp within the years that RFC 3339 can write.
 _LONGEST_GRACE_SECONDS = 2**32
 
@@ -39,13 +40,16 @@ def with_delete_options(request: Request) -> Request:
     if given is None:
         given = {
             "gracePeriodSeconds": query.number("gracePeriodSeconds"),
-            "propagationPolicy": query.text("propagationPolicy") or None,
+            "propagationPolicy": query.firsts().get("propagationPolicy"),
+            "preconditions": {name: query.text(name) for name in _IDENTITY if name in query} or None,
             "orphanDependents": query.flag("orphanDependents") if "orphanDependents" in query else None,
         }
+    if (kind := dig(given, "kind") or "DeleteOptions") != "DeleteOptions":
+        raise ApiError(f"the body of a deletion must be DeleteOptions, not {kind}")
     try:
         options = Form("v1", "DeleteOptions").normalize(given)
     except DecodeError as error:
-        raise BadRequest(str(error)) from None
+        raise ApiError(str(error)) from None
     del options["metadata"]
     put(options, "dryRun", options.get("dryRun") or query.all("dryRun"))
     check_options("DeleteOptions", options, _DELETE_OPTIONS)
@@ -95,10 +99,20 @@ async def _finish(storage: Storage, write: Write, marked: Document) -> Document:
 
 def check_delete_preconditions(resource: Resource, obj: Object, preconditions: Object) -> None:
     meta = obj["metadata"]
-    for name, title in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
-        if preconditions.get(name, meta[name]) != meta[name]:
-            why = f"Precondition failed: {title} in precondition: {preconditions[name]}, "
-            raise Conflict.of(resource.id, meta["name"], f"{why}{title} in object meta: {meta[name]}")
+    for name, (title, cause) in _IDENTITY.items():
+        if (wanted := preconditions.get(name, meta[name])) != meta[name]:
+            why = f"the {title} in the precondition ({wanted}) does not match the {title} in record ({meta[name]})"
+            kind = resource.id._replace(plural=resource.kind)
+            raise Conflict.of(kind, meta["name"], f"{why}. The object might have been {cause}")
+
+
+def check_identity(resource: Resource, obj: Object, preconditions: Object) -> None:
+    """The same check as other writes make and word it."""
+    meta = obj["metadata"]
+    for name, (title, _) in _IDENTITY.items():
+        if (wanted := preconditions.get(name) or meta[name]) != meta[name]:
+            why = f"Precondition failed: {title} in precondition: {wanted}, {title} in object meta: {meta[name]}"
+            raise Conflict.of(resource.id, meta["name"], why)
 
 
 def _mark(obj: Object, options: Object, strategy: Strategy, now: Instant) -> bool:
@@ -118,7 +132,8 @@ def _mark(obj: Object, options: Object, strategy: Strategy, now: Instant) -> boo
             return True
         meta["deletionTimestamp"] = format_time(parse_time(meta["deletionTimestamp"]) - grace + asked)
         meta["deletionGracePeriodSeconds"] = asked
-    _set_propagation(obj, options, strategy)
+    if strategy.has_dependents:
+        _set_propagation(obj, options, strategy)
     return bool(dig(meta, "deletionGracePeriodSeconds") or finalizers_of(obj) or strategy.held(obj))
 
 

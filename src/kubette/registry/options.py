@@ -43,7 +43,7 @@ _WRITE_OPTIONS = fields(
 
 
 def check_write_options(request: Request) -> None:
-    given: Object = dict(request.options.pairs())
+    given: Object = request.options.firsts()
     if given or request.patch_type == APPLY_PATCH:
         given |= {"dryRun": request.options.all("dryRun"), "patchType": request.patch_type}
         check_options(f"{request.verb.title()}Options", given, _WRITE_OPTIONS)

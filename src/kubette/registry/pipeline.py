@@ -1,14 +1,16 @@
 """The one way in: authorizes a request, and hands it to its verb."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from kubette.api.names import path_segment
 from kubette.api.replies import Document, Listing, Reply, Single
 from kubette.api.request import Request
-from kubette.api.status import BadRequest, MethodNotAllowed, NotFound
+from kubette.api.status import BadRequest, MethodNotAllowed, NotFound, Timeout
+from kubette.base.tasks import Turns
 from kubette.registry.catalog import Catalog
 from kubette.registry.deletes import delete, with_delete_options
 from kubette.registry.guards import Admission, Authorization
@@ -23,6 +25,8 @@ from kubette.registry.watches import Watches
 from kubette.registry.writes import Writes, match_address
 from kubette.store.contract import Stale
 
+RETRY_SECONDS = 60
+
 
 class Pipeline:
     def __init__(self, catalog: Catalog, storage: Storage, authorization: Authorization, admission: Admission) -> None:
@@ -30,6 +34,7 @@ class Pipeline:
         self._authorization, self._admission = authorization, admission
         self._writes = Writes(storage, admission, authorization)
         self._watches = Watches(storage)
+        self._turns = Turns()
         catalog.on_change(self._watches.end)
 
     async def handle(self, request: Request) -> Reply:
@@ -70,9 +75,10 @@ class Pipeline:
                 return await self._delete(with_delete_options(request), resource)
             case "deletecollection":
                 return await self._delete_collection(with_delete_options(request), resource)
+        turn = self._turns[resource.stored_as, request.key]
         if isinstance(endpoint, Scale):
-            return await until_fresh(lambda: update_scale(self._writes, request, resource, endpoint))
-        return await until_fresh(lambda: self._writes.update(request, resource, endpoint))
+            return await until_fresh(lambda: update_scale(self._writes, request, resource, endpoint), turn)
+        return await until_fresh(lambda: self._writes.update(request, resource, endpoint), turn)
 
     async def _delete(self, request: Request, resource: Resource) -> Single:
         return await until_fresh(lambda: delete(self._storage, self._admission, request, resource))
@@ -100,11 +106,19 @@ class Pipeline:
         return await action.run(write)
 
 
-async def until_fresh(attempt: Callable[[], Awaitable[Single]]) -> Single:
-    """Repeat a read-change-write until no other write comes in between."""
-    while True:
-        with suppress(Stale):
-            return await attempt()
+async def until_fresh(attempt: Callable[[], Awaitable[Single]], turn: asyncio.Lock | None = None) -> Single:
+    """Repeat a read-change-write until no other write comes in between.
+
+    Those that have lost once wait for their `turn`, or each write would make all the others start again.
+    """
+    with suppress(Stale):
+        return await attempt()
+    give_up = time.monotonic() + RETRY_SECONDS
+    async with turn or nullcontext():
+        while time.monotonic() < give_up:
+            with suppress(Stale):
+                return await attempt()
+    raise Timeout(f"Timeout: other writes kept changing the object for {RETRY_SECONDS} s", {"retryAfterSeconds": 1})
 
 
 def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
@@ -126,5 +140,5 @@ def _endpoint(request: Request, resource: Resource) -> Part | Scale | Action:
     if request.verb in ("get", "update", "patch", "delete") and not request.name:
         raise MethodNotAllowed.route()
     if problems := path_segment(name) + path_segment(request.namespace):
-        raise BadRequest(f'Name parameter invalid: "{request.key}": {";".join(problems)}')
+        raise BadRequest(f'Name parameter invalid: "{name or request.namespace}": {";".join(problems)}')
     return endpoint

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kubette.api.fields import FieldError, quote
-from kubette.api.objects import Object, dig, put
+from kubette.api.objects import Object, carry_over, dig, put
 from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request
 from kubette.api.status import ApiError, BadRequest, Invalid
 from kubette.api.timestamps import format_time
@@ -31,6 +31,8 @@ def propose(request: Request, form: Form, live: Object | None, resets: tuple[Fie
         obj = _decode_patched(request, form, sent)
     else:
         sent, obj = request.body, decode_body(request, form)
+        if live is None:
+            carry_over(obj["metadata"], {}, "deletionTimestamp", "deletionGracePeriodSeconds")
     if dig(sent, "metadata", "managedFields") == []:
         # Decoding drops an empty list, but this one asks for a reset.
         obj["metadata"]["managedFields"] = []

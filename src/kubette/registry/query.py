@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from kubette.api.fields import Field
 from kubette.api.objects import Key
+from kubette.api.replies import parse_revision
 from kubette.api.request import Request
-from kubette.api.selectors import parse_field_selector, parse_label_selector
-from kubette.api.status import BadRequest, Expired, Timeout
+from kubette.api.selectors import Matcher, parse_field_selector, parse_label_selector
+from kubette.api.status import ApiError, BadRequest, Expired, Timeout
 from kubette.registry.options import check_options
 from kubette.registry.resource import Resource
 from kubette.store.contract import Compacted, Record
@@ -23,8 +24,11 @@ def _namespace(record: Record) -> str:
 
 
 def field_reader(resource: Resource, path: str) -> Callable[[Record], str]:
-    if path == NAME or (path == NAMESPACE and (resource.namespaced or not resource.custom_schema)):
+    plain = not (resource.fields or resource.custom_schema)
+    if path == NAME or (path == NAMESPACE and (resource.namespaced or plain)):
         return _name if path == NAME else _namespace
+    if plain:
+        raise BadRequest(f'"{path}" is not a known field selector: only "{NAME}", "{NAMESPACE}"')
     if not (read := resource.fields.get(path)):
         raise BadRequest(f"field label not supported: {path}")
     return lambda record: record.field(read)
@@ -34,12 +38,12 @@ class Query:
     def __init__(self, request: Request, resource: Resource) -> None:
         options = request.options
         try:
-            self._labels = parse_label_selector(options.text("labelSelector"))
+            self._labels = Matcher(parse_label_selector(options.text("labelSelector")))
             by_field = parse_field_selector(options.text("fieldSelector"))
         except ValueError as error:
             raise BadRequest(str(error)) from None
-        self._fields = [(field_reader(resource, term.key), term) for term in by_field.requirements]
-        self.filters = bool(self._labels.requirements or self._fields)
+        self._fields = [(field_reader(resource, path), accepts) for path, accepts in Matcher(by_field).tests.items()]
+        self.filters = bool(self._labels.tests or self._fields)
         self.pinned = by_field.pinned() | ({NAMESPACE: request.namespace} if request.namespace else {})
         """The fields that must have one exact value."""
         own_fields = {term.key for term in by_field.requirements} - {NAME, NAMESPACE}
@@ -50,16 +54,18 @@ class Query:
         self.namespace = self.pinned.get(NAMESPACE, "")
         one_object = NAME in self.pinned and bool(self.namespace) == resource.namespaced
         self.only_key = Key(self.namespace, self.pinned[NAME]) if one_object else None
+        for name in ("limit", "timeoutSeconds"):
+            options.number(name)
         if "resourceVersionMatch" in options or "sendInitialEvents" in options:
             rule = _watch_options if request.verb == "watch" else _list_options
-            check_options("ListOptions", dict(options.pairs()), rule)
+            check_options("ListOptions", options.firsts(), rule)
 
     def matches(self, record: Record) -> bool:
         if self.namespace and record.key.namespace != self.namespace:
             return False
-        if not all(term.accepts(read(record)) for read, term in self._fields):
+        if not all(accepts(read(record)) for read, accepts in self._fields):
             return False
-        return not self._labels.requirements or self._labels.matches(record.labels)
+        return not self._labels.tests or self._labels.matches(record.labels)
 
 
 def _list_options(options: Field) -> None:
@@ -92,10 +98,10 @@ def _watch_options(options: Field) -> None:
 
 def asked_revision(request: Request) -> int:
     """The request's resourceVersion, or 0 for any."""
-    text = request.options.text("resourceVersion") or "0"
-    if not (text.isascii() and text.isdecimal() and len(text) <= 20):
-        raise BadRequest(f'invalid resource version: "{text}"')
-    return int(text)
+    if (revision := parse_revision(text := request.options.text("resourceVersion"))) is None:
+        # Upstream blames the caller only in a list.
+        raise (ApiError if request.verb in ("get", "watch") else BadRequest)(f'invalid resource version: "{text}"')
+    return revision
 
 
 def require_reached(asked: int, newest: int) -> None:

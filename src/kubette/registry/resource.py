@@ -20,6 +20,8 @@ from kubette.schema.model import Schema
 
 FieldPath: TypeAlias = tuple[str, ...]
 
+USER_METADATA = tuple(("metadata", name) for name in ("labels", "annotations", "finalizers", "ownerReferences"))
+"""For the `resets` of a subresource that changes no metadata."""
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
 
 
@@ -89,6 +91,8 @@ class Strategy(NamedTuple):
     held: Callable[[Object], bool] = lambda _: False
     """Whether something besides `metadata.finalizers` keeps the object from going."""
     orphans_by_default: bool = False
+    has_dependents: bool = True
+    """If not, a deletion's propagation policy is ignored."""
     orphaning_warning: str = ""
     """For a deletion that does not say what becomes of dependents."""
     returns_deleted: bool = False

@@ -18,7 +18,7 @@ from kubette.schema import ownership
 
 SCALE = Form("autoscaling/v1", "Scale")
 SCALE_COLUMNS = (
-    NAME,
+    NAME._replace(format=""),
     field_column("Desired", "spec.replicas", 0, "integer"),
     field_column("Available", "status.replicas", 0, "integer"),
     AGE,
@@ -39,6 +39,7 @@ async def update_scale(writes: Writes, request: Request, resource: Resource, sca
     """An update or patch. Raises Stale if another write came in between."""
     storage = writes.storage
     current = await storage.get(resource, request.key)
+    request.size = max(request.size, len(current.data))
     parent, now = current.decode(), storage.clock.now()
     old = scale_view(parent, scale)
     put(old["metadata"], "managedFields", ownership.scale_owners(parent, scale.spec_replicas))

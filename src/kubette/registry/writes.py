@@ -2,24 +2,30 @@
 
 import uuid
 from dataclasses import replace
+from itertools import islice
+
+import msgspec
 
 from kubette.api.fields import Field, FieldError
 from kubette.api.names import SUFFIX_LENGTH, name_suffix
 from kubette.api.objects import Object, carry_over, finalizers_of, identical, is_terminating, name_of, put, uid_of
-from kubette.api.replies import Document, Single
+from kubette.api.replies import Document, Single, parse_revision
 from kubette.api.request import APPLY_PATCH, Request
-from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound
+from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound, RequestEntityTooLarge
 from kubette.api.timestamps import format_time
 from kubette.base.tasks import aside
-from kubette.registry.deletes import remove
+from kubette.registry.deletes import check_identity, remove
 from kubette.registry.gated_fields import drop_gated_fields
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.metadata import validate_metadata
-from kubette.registry.proposal import keeps_nulls, mutate, propose
+from kubette.registry.proposal import decode_body, keeps_nulls, mutate, propose
 from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Stale
 
+# No body is this large, but patches add up.
+MOST_OBJECT_BYTES = 8 * 2**20
+_MOST_WARNINGS = 1000
 _LONGEST_PREFIX = 63 - SUFFIX_LENGTH
 _NAMING_ATTEMPTS = 8
 _SERVER_FIELDS = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
@@ -34,20 +40,23 @@ class Writes:
         for _ in range(_NAMING_ATTEMPTS):
             write = await self._propose(request, resource, resource.main_part, None)
             generated = not name_of(write.obj)
-            if write.obj["metadata"].get("resourceVersion"):
-                raise ApiError("resourceVersion should not be set on objects to be created")
             try:
                 return await self._insert(write)
             except Stale:
                 if not generated:
                     break
-        raise AlreadyExists.of(resource.id, name_of(write.obj))
+        taken = AlreadyExists.of(resource.id, name_of(write.obj))
+        if write.obj["metadata"].get("generateName"):
+            why = f"{taken}, the server was not able to generate a unique name for the object"
+            raise AlreadyExists(why, {**(taken.details or {}), "retryAfterSeconds": 1})
+        raise taken
 
     async def update(self, request: Request, resource: Resource, part: Part) -> Single:
         """An update or patch. Raises Stale if another write came in between."""
         current = await self.storage.find(resource, request.key)
         if current is None:
             return await self._create_in_passing(request, resource)
+        request.size = max(request.size, len(current.data))
         write = await self._propose(request, resource, part, current.decode())
         check_preconditions(write, current)
         await mutate(self.admission, write)
@@ -56,6 +65,8 @@ class Writes:
     async def _create_in_passing(self, request: Request, resource: Resource) -> Single:
         by_update = request.verb == "update" and resource.strategy.create_on_update
         if request.subresource or not (by_update or request.patch_type == APPLY_PATCH):
+            if request.verb == "update":
+                match_address(request, await aside(request.is_large, decode_body, request, resource.form))
             raise NotFound.of(resource.id, request.name)
         await self._authorization.require(replace(request, verb="create"))
         write = await self._propose(request, resource, resource.main_part, None)
@@ -86,6 +97,8 @@ class Writes:
             await _prepare_and_validate(write, resource.main_part)
             await self.admission.validate(write)
             if not write.request.dry_run:
+                if parse_revision(write.obj["metadata"].get("resourceVersion", "")):
+                    raise ApiError("resourceVersion should not be set on objects to be created")
                 return Single(await self.storage.save(resource, write.obj, 0), 201)
             document = Document.of(write.obj)
             if await self.storage.store.get(resource.stored_as, document.key):
@@ -111,6 +124,10 @@ class Writes:
                 await admission.validate(write)
             if _same(write.obj, old) and not await self.storage.is_outdated(resource, current.key):
                 return current
+            if write.request.is_large and len(msgspec.json.encode(write.obj)) > max(
+                MOST_OBJECT_BYTES, len(current.data)
+            ):
+                raise RequestEntityTooLarge(f"Request entity too large: an object's limit is {MOST_OBJECT_BYTES}")
             if write.request.dry_run:
                 return Document.of(write.obj)
             if not _frees_for_removal(write):
@@ -130,14 +147,14 @@ def match_address(request: Request, obj: Object) -> None:
 
 
 def check_preconditions(write: Write, current: Document) -> None:
-    request, resource, uid = write.request, write.resource, uid_of(write.obj)
-    if request.verb == "update" and write.old and uid and uid != uid_of(write.old):
-        why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {uid_of(write.old)}"
-        raise Conflict.of(resource.id, request.name, why)
-    version = write.obj["metadata"].get("resourceVersion", "")
-    if version not in ("", "0", str(current.revision)):
+    request, resource, is_view = write.request, write.resource, write.form is not write.resource.form
+    if write.old and (request.verb == "update" or is_view):
+        check_identity(resource, write.old, {"uid": uid_of(write.obj)})
+    if (revision := parse_revision(version := write.obj["metadata"].get("resourceVersion", ""))) is None:
+        raise ApiError(f'invalid resource version: "{version}"')
+    if revision not in (0, current.revision):
         raise Conflict.of(resource.id, request.name, _MODIFIED)
-    if version in ("", "0") and not resource.strategy.unconditional_update and write.form is resource.form:
+    if not (revision or resource.strategy.unconditional_update or is_view):
         error = FieldError("FieldValueInvalid", "metadata.resourceVersion", "must be specified for an update", 0)
         raise Invalid.of(resource.id.group, resource.id.plural, request.name, [error])
 
@@ -156,7 +173,9 @@ async def _prepare_and_validate(write: Write, part: Part) -> None:
         await part.examine(write, root)
     if root.findings.errors:
         raise Invalid.of(write.resource.id.group, write.resource.kind, name_of(write.obj), root.findings.errors)
-    write.request.warnings += await aside(write.request.is_large, list, part.warn(write))
+    write.request.warnings += await aside(
+        write.request.is_large, lambda: list(islice(part.warn(write), _MOST_WARNINGS))
+    )
 
 
 def _prepare_and_check(write: Write, part: Part) -> Field:

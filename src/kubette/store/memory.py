@@ -1,10 +1,14 @@
 """The store in memory. Durable stores build on it, and so serve every read from memory."""
 
+import logging
+
 import msgspec
 
 from kubette.api.objects import Key, Object
 from kubette.store.contract import Change, Listener, Page, Record, Stale
 from kubette.store.table import Table
+
+log = logging.getLogger(__name__)
 
 
 class MemoryStore:
@@ -69,4 +73,8 @@ class MemoryStore:
         table.apply(change)
         self.revision = change.record.revision
         for listener in table.listeners:
-            listener(change)
+            try:
+                listener(change)
+            except Exception:
+                # The write has happened, and the other listeners and writers depend on hearing so.
+                log.exception("a listener failed on %s %s", change.resource, change.record.key)

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kubette.api.objects import Key, Object
@@ -48,6 +49,8 @@ class SqliteStore(MemoryStore):
         self._outcomes: dict[tuple[str, Key], asyncio.Future[str]] = {}
         self._committer: asyncio.Task[None] | None = None
         self._commit_seconds = 0.0
+        # Of its own, because large requests can keep all the shared threads busy.
+        self._thread = ThreadPoolExecutor(1, "commits")
 
     def _load(self) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -77,7 +80,8 @@ class SqliteStore(MemoryStore):
         while batch := self._waiting:
             self._waiting = []
             slow = self._commit_seconds > _SLOW_COMMIT_SECONDS
-            failure = self.failure = await asyncio.to_thread(self._commit, batch) if slow else self._commit(batch)
+            in_thread = asyncio.get_running_loop().run_in_executor
+            failure = self.failure = await in_thread(self._thread, self._commit, batch) if slow else self._commit(batch)
             for change in batch:
                 if not failure:
                     self._publish(change)
@@ -117,5 +121,6 @@ class SqliteStore(MemoryStore):
     async def close(self) -> None:
         if self._committer:
             await self._committer
+        self._thread.shutdown()
         self._db.close()
         await super().close()

@@ -34,9 +34,10 @@ from kubette.kinds.devices.common import (
     selectors,
 )
 from kubette.kinds.shared.conditions import standard_conditions
+from kubette.kinds.shared.ips import interface_address
 from kubette.kinds.shared.placement import node_selector
 from kubette.registry.columns import AGE, NAME, column
-from kubette.registry.resource import Part, Resource, Strategy, Write, spec_of
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, Write, spec_of
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
@@ -161,18 +162,26 @@ def _status(claim: Field) -> None:
             allocation
         )
     network = fields(
-        interfaceName=max_length(256), hardwareAddress=max_length(128), ips=at_most(16, unique(), each(canonical_cidr))
+        interfaceName=max_length(256),
+        hardwareAddress=max_length(128),
+        ips=at_most(16, unique(), each(interface_address)),
     )
     fields(
-        reservedFor=at_most(256, unique("uid"), each(fields(resource=required(), name=required(), uid=required()))),
+        reservedFor=at_most(
+            256, unique("uid", even_empty=True), each(fields(resource=required(), name=required(), uid=required()))
+        ),
         devices=each(
             fields(device, conditions=at_most(8, *standard_conditions), data=json_object, networkData=network)
         ),
     )(status)
     allocated = set(map(_device_id, dig(allocation.value, "devices", "results", default=())))
+    seen = set()
     for reported in status["devices"]:
         if (identity := _device_id(reported.value)) not in allocated:
             reported.holding(identity).invalid("must be an allocated device in the claim")
+        if identity in seen:
+            reported["deviceID"].holding(identity).duplicate()
+        seen.add(identity)
     if consumers and not allocation.is_set:
         consumers.forbidden("may not be specified when `allocated` is not set")
     elif is_terminating(claim.value) and any(one not in (consumers.old or ()) for one in consumers.value or ()):
@@ -201,17 +210,28 @@ def _state(claim: Object) -> str:
     return ",".join(words())
 
 
+def _new_admin_access(write: Write) -> str:
+    """The path of the first request, or result of a new allocation, that has it."""
+    if write.old is None:
+        spec = write.obj["spec"].get("spec", write.obj["spec"])
+        path, items = "spec.devices.requests", [request.get("exactly") for request in _requests(spec)]
+    elif dig(write.old, "status", "allocation") is None:
+        path = "status.allocation.devices.results"
+        items = dig(write.obj, *path.split("."), default=[])
+    else:
+        return ""
+    return next((f"{path}[{index}].adminAccess" for index, item in enumerate(items) if dig(item, "adminAccess")), "")
+
+
 def claim_resources(client: Client) -> list[Resource]:
     @asynccontextmanager
     async def guard_admin_access(write: Write) -> AsyncIterator[None]:
         """Only a namespace with the label may hold claims that take devices in use by others."""
-        spec = write.obj["spec"].get("spec", write.obj["spec"])
-        asking = [index for index, request in enumerate(_requests(spec)) if dig(request, "exactly", "adminAccess")]
-        if asking and write.operation == "CREATE":
+        if path := _new_admin_access(write):
             namespace = await client.get(NAMESPACES, Key("", write.request.namespace))
             if labels_of(namespace).get(_ADMIN_LABEL) != "true":
                 why = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
-                error = FieldError("FieldValueForbidden", f"spec.devices.requests[{asking[0]}].adminAccess", why)
+                error = FieldError("FieldValueForbidden", path, why)
                 raise Invalid.of(write.form.group, write.form.kind, name_of(write.obj), [error])
         yield
 
@@ -226,7 +246,9 @@ def claim_resources(client: Client) -> list[Resource]:
                 validate=fields(spec=(_spec, immutable)),
                 returns_deleted=True,
             ),
-            subresources=(Part("status", prepare=_drop_released_devices, validate=_status),),
+            subresources=(
+                Part("status", (("spec",), *USER_METADATA), prepare=_drop_released_devices, validate=_status),
+            ),
             columns=(NAME, column("State", _state), AGE),
         ),
         Resource(

@@ -109,10 +109,11 @@ def _view_fields() -> dict[str, Callable[[Object], str]]:
     return {f"{_GROUP_NAMES.get(top, top)}{dot}{rest}": _FIELDS[path] for path, (top, dot, rest) in steps.items()}
 
 
+_SHARED = Strategy(prepare=_forget_other_api, create_on_update=True, has_dependents=False)
 CORE = Resource(
     EVENTS,
     "Event",
-    Strategy(prepare=_forget_other_api, validate=valid_in_core, name_format=path_segment, create_on_update=True),
+    _SHARED._replace(validate=valid_in_core, name_format=path_segment, any_finalizer=True),
     short_names=("ev",),
     columns=_COLUMNS,
     fields=_FIELDS | {"source": _component},
@@ -120,7 +121,7 @@ CORE = Resource(
 IN_GROUP = Resource(
     _GROUP_EVENTS,
     "Event",
-    Strategy(prepare=_forget_other_api, validate=_valid_view, create_on_update=True),
+    _SHARED._replace(validate=_valid_view),
     short_names=("ev",),
     columns=tuple(map(_for_view, _COLUMNS)),
     fields=_view_fields(),

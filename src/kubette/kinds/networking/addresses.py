@@ -7,7 +7,7 @@ from kubette.api.ips import canonical_cidr, canonical_ip, parse_cidr
 from kubette.api.names import dns_subdomain, path_segment
 from kubette.api.objects import Object
 from kubette.registry.columns import AGE, NAME, column
-from kubette.registry.resource import Part, Resource, Strategy
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy
 
 _SEGMENT = named(path_segment)
 _PARENT = fields(group=named(dns_subdomain), resource=required(_SEGMENT), name=required(_SEGMENT), namespace=_SEGMENT)
@@ -57,6 +57,6 @@ SERVICE_CIDR = Resource(
     "ServiceCIDR",
     Strategy(validate=_valid_cidr, guards_status=False),
     namespaced=False,
-    subresources=(Part("status"),),
+    subresources=(Part("status", (("spec",), *USER_METADATA)),),
     columns=(NAME, column("CIDRs", lambda cidr: ",".join(cidr["spec"]["cidrs"])), AGE),
 )

@@ -8,7 +8,7 @@ from kubette.api.objects import Object, annotations_of, is_terminating, key_of, 
 from kubette.api.replies import Document, Single
 from kubette.api.status import ApiError, BadRequest, Conflict, success
 from kubette.registry.catalog import Catalog
-from kubette.registry.deletes import check_delete_preconditions
+from kubette.registry.deletes import check_identity
 from kubette.registry.form import Form
 from kubette.registry.resource import Write
 from kubette.registry.storage import Storage
@@ -29,7 +29,7 @@ async def bind(storage: Storage, catalog: Catalog, write: Write) -> Single:
         raise BadRequest("Name parameter required.")
 
     def assign(pod: Object) -> None:
-        check_delete_preconditions(catalog[PODS], pod, binding["metadata"])
+        check_identity(catalog[PODS], pod, binding["metadata"])
         if obstacle := _obstacle(pod):
             raise Conflict.of(PODS._replace(plural="pods/binding"), name_of(pod), f"pod {name_of(pod)} {obstacle}")
         pod["spec"]["nodeName"] = binding["target"]["name"]

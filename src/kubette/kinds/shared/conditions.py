@@ -8,7 +8,7 @@ from kubette.api.names import qualified_name
 _REASON = "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?"
 
 standard_conditions = (
-    unique("type"),
+    unique("type", even_empty=True),
     each(
         fields(
             type=always(named(qualified_name)),

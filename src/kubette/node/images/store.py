@@ -8,7 +8,6 @@
 Files enter by rename once they are whole, and the catalog changes last, so readers take no lock.
 """
 
-import asyncio
 import builtins
 import hashlib
 import os
@@ -16,11 +15,11 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import msgspec
 
 from kubette.base.files import write_atomically
+from kubette.base.tasks import Turns
 from kubette.node.images.credentials import Credentials
 from kubette.node.images.errors import ImageError, Unauthorized, explained
 from kubette.node.images.manifests import decode
@@ -66,7 +65,7 @@ class ImageStore:
         self._tls = tls
         self._timeout = timeout
         self._last_read = (b"", _Catalog(FORMAT_VERSION))
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns = Turns()
 
     def find(self, reference: str) -> Image | None:
         """The image with that name, repository digest or ID."""
@@ -105,7 +104,7 @@ class ImageStore:
         """Make the image's `layer_dirs`, unless they exist. It takes root."""
         with explained(f"cannot unpack image {image.names[0] if image.names else image.id}"):
             for position, directory in enumerate(image.layer_dirs):
-                async with self._turn(directory.name):
+                async with self._turns[directory.name]:
                     if not directory.exists():
                         async with self._stage() as stage:
                             await stage.run(self._unpack, image, position, stage)
@@ -124,7 +123,7 @@ class ImageStore:
         async with Repository(reference, credentials, self._tls, self._timeout) as repository:
             digest, manifest = await resolve(repository, reference)
             references = [str(reference), f"{reference.name}@{digest}"]
-            async with self._turn(config_digest := manifest.image_config().digest):
+            async with self._turns[config_digest := manifest.image_config().digest]:
                 catalog = self._catalog()
                 if all(catalog.references.get(each) == config_digest for each in references):
                     return self._image(catalog, config_digest)
@@ -132,9 +131,6 @@ class ImageStore:
                     config, layers = await download(repository, manifest, stage, self._blob)
                     catalog = await stage.run(self._admit, [Arrival(config, layers, references)])
                 return self._image(catalog, config.id)
-
-    def _turn(self, key: str) -> asyncio.Lock:
-        return self._turns.setdefault(key, asyncio.Lock())
 
     @asynccontextmanager
     async def _stage(self) -> AsyncIterator[Stage]:
