@@ -1,10 +1,11 @@
 import contextlib
+import itertools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.api.selectors import Requirement, Selector, parse_field_selector, parse_label_selector
+from kubette.api.selectors import Matcher, Requirement, Selector, parse_field_selector, parse_label_selector
 
 LABELS = {"app": "web", "size": "3", "empty": ""}
 
@@ -67,3 +68,20 @@ def test_any_text_is_read_or_refused(text):
     for parse in (parse_label_selector, parse_field_selector):
         with contextlib.suppress(ValueError):
             assert parse(text).matches(LABELS) in (True, False)
+
+
+_keys, _values = st.sampled_from("ab"), st.sampled_from(["", "1", "2", "3", "x"])
+_terms = st.one_of(
+    st.builds(Requirement, _keys, st.sampled_from(["In", "NotIn"]), st.lists(_values, max_size=3).map(tuple)),
+    st.builds(Requirement, _keys, st.sampled_from(["Exists", "DoesNotExist"])),
+    st.builds(Requirement, _keys, st.sampled_from(["Gt", "Lt"]), st.tuples(st.sampled_from("0123"))),
+)
+
+
+@given(st.lists(_terms, max_size=4))
+def test_a_matcher_agrees_with_its_selector(terms):
+    selector = Selector(tuple(terms))
+    matcher = Matcher(selector)
+    for pair in itertools.product([None, "", "1", "2", "3", "x"], repeat=2):
+        labels = {key: value for key, value in zip("ab", pair, strict=True) if value is not None}
+        assert matcher.matches(labels) == selector.matches(labels)

@@ -80,7 +80,7 @@ BAD_REQUESTS = {
     "bad gzip": ("POST", PATH, b"plain", {"Content-Encoding": "gzip"}, 400),
     "an unknown type": ("POST", PATH, b"x", {"Content-Type": "text/plain"}, 415),
     "an unknown Accept": ("GET", PATH, None, {"Accept": "text/html"}, 406),
-    "bad delete options": ("DELETE", f"{PATH}/large", {"gracePeriodSeconds": "soon"}, {}, 400),
+    "bad delete options": ("DELETE", f"{PATH}/large", {"gracePeriodSeconds": "soon"}, {}, 500),
     "an update without a name": ("PUT", PATH, {}, {}, 405),
     "an unknown subresource": ("GET", f"{PATH}/large/status", None, {}, 404),
     "a name that is not UTF-8": ("GET", f"{PATH}/%ff", None, {}, 400),

@@ -111,3 +111,12 @@ def test_every_past_state_can_be_read_in_pages_and_replayed(kind, writes, limit)
 
     with tempfile.TemporaryDirectory() as directory:
         asyncio.run(check(STORES[kind](Path(directory))))
+
+
+async def test_a_listener_that_fails_holds_up_neither_writers_nor_other_listeners(store, caplog):
+    heard = []
+    store.subscribe("things", lambda _: 1 / 0)
+    store.subscribe("things", heard.append)
+    first = await store.swap("things", KEY, 0, thing())
+    await store.swap("things", KEY, first.revision, None)
+    assert len(heard) == caplog.text.count("a listener failed") == 2
