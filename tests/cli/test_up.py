@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 import ssl
@@ -7,7 +8,8 @@ import sys
 import pytest
 import yaml
 
-from tests.support.clusters import Kubectl, kubette_up
+from kubette.cluster.data_dir import DataDir
+from tests.support.clusters import Kubectl, kubette_up, wait_until
 from tests.support.rest import Rest
 
 SIMULATED = "--runtime=simulated"
@@ -114,6 +116,7 @@ def test_a_file_that_is_no_kubeconfig_is_left_alone(tmp_path, content):
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
+        ("--kubeconfig=", "the path is empty"),
         ("--nodes=-1", "not a whole number"),
         ("--pod-cidr=10.244.0.1/16", "host bits set"),
         ("--service-cidr=10.244.0.0/24", "overlaps --pod-cidr"),
@@ -135,3 +138,61 @@ def test_a_port_in_use_and_a_newer_data_directory_are_refused(tmp_path):
         assert "Choose another --port" in refusal("up", "--data-dir", tmp_path, "--port", taken.getsockname()[1])
     (tmp_path / "format").write_text("99\n")
     assert "Upgrade kubette" in refusal("up", "--data-dir", tmp_path, "--port=0")
+
+
+@pytest.mark.parametrize(
+    ("flag", "make", "cause"),
+    [
+        ("--kubeconfig", os.mkdir, "not a regular file"),
+        ("--kubeconfig", os.mkfifo, "not a regular file"),
+        ("--kubeconfig", lambda path: path.symlink_to(path), "symbolic links"),
+        ("--data-dir", lambda path: path.touch(), "not a directory"),
+    ],
+)
+def test_a_path_to_the_wrong_kind_of_file_is_refused_and_left_alone(tmp_path, flag, make, cause):
+    make(path := tmp_path / "odd")
+    before = path.lstat()
+    said = refusal("up", "--port=0", "--api-only", "--data-dir", tmp_path / "data", flag, path)
+    assert cause in said
+    assert str(path) in said
+    assert path.lstat()[:2] == before[:2]
+
+
+def test_the_process_id_that_a_crash_left_is_never_believed(tmp_path):
+    import fcntl
+
+    data_dir = DataDir(tmp_path)
+    with data_dir.claimed():
+        assert data_dir.claimant() == os.getpid()
+    (tmp_path / "pid").write_text("12345\n")
+    # As while an `up` has not written its own yet, and while another `down` looks.
+    for name, mode in (("lock", fcntl.LOCK_EX), ("pid.lock", fcntl.LOCK_SH)):
+        with (tmp_path / name).open() as file:
+            fcntl.flock(file, mode)
+            assert data_dir.claimant() is None
+
+
+def test_down_cuts_a_long_start_short(tmp_path):
+    command = [sys.executable, "-m", "kubette", "up", "--port=0", SIMULATED, "--nodes=60000", "--data-dir", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            wait_until(DataDir(tmp_path).claimant, "the claim")
+            assert kubette("down", "--data-dir", tmp_path).stdout.startswith("Stopped")
+            assert (process.communicate()[0], process.wait()) == ("kubette was stopped before it was ready\n", 0)
+        finally:
+            process.kill()
+
+
+def test_a_policy_that_refuses_everything_does_not_lock_its_owner_out(tmp_path):
+    rule = dict.fromkeys(("apiGroups", "apiVersions", "resources", "operations"), ("*",))
+    specs = {
+        "Policy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]},
+        "PolicyBinding": {"policyName": "nothing", "validationActions": ["Deny"]},
+    }
+    with kubette_up(tmp_path, "--api-only") as process:
+        for kind, spec in specs.items():
+            head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"ValidatingAdmission{kind}"}
+            Rest(process.kubeconfig).create(head | {"metadata": {"name": "nothing"}, "spec": spec})
+    assert "use --api-only" in refusal("up", "--port=0", SIMULATED, "--data-dir", tmp_path / "data")
+    with kubette_up(tmp_path, "--api-only") as process:
+        process.kubectl("delete", "validatingadmissionpolicybinding", "nothing")

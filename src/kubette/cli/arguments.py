@@ -81,11 +81,14 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _default_data_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "kubette")
+    return _path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "kubette"
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    # Path.expanduser raises for a user who has no home.
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
 
 
 def _words(text: str) -> tuple[str, ...]:

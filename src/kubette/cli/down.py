@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import time
+from contextlib import suppress
 
 from kubette.base.errors import UserError
 from kubette.cluster.data_dir import DataDir
@@ -26,9 +27,10 @@ def down(options: argparse.Namespace) -> None:
         crashed = data_dir.real_nodes.exists() and _stop_after_crash(data_dir)
         print(f"{'Stopped the nodes that a crash left' if crashed else 'No cluster is running'} in {data_dir.path}")
         return
-    os.kill(pid, signal.SIGTERM)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while data_dir.is_claimed():
+    while data_dir.claimant() == pid:
         if time.monotonic() > deadline:
             raise UserError(f"process {pid} has not stopped after {_PATIENCE_SECONDS} s: see {data_dir.log}")
         time.sleep(0.01)

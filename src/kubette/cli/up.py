@@ -54,7 +54,10 @@ def up(options: argparse.Namespace) -> None:
             leave_launcher(data_dir.log)
 
     with asyncio.Runner(loop_factory=_new_loop) as runner:
-        runner.run(_serve(settings, announce))
+        try:
+            runner.run(_serve(settings, announce))
+        except asyncio.CancelledError:
+            print("kubette was stopped before it was ready")
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
@@ -75,15 +78,26 @@ def _import_aiohttp_quickly() -> None:
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: loop.call_soon_threadsafe(stopping.set))
+    starting = asyncio.current_task()
+
+    def stop() -> None:
+        if starting and not stopping.is_set():
+            starting.cancel()
+        stopping.set()
+
+    signals = [signal.SIGTERM, signal.SIGINT]
+    # Under nohup, the end of the terminal is not to be the end of the cluster.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    for each in signals:
+        signal.signal(each, lambda *_: None if loop.is_closed() else loop.call_soon_threadsafe(stop))
     # Start-up makes only objects that stay, so collecting garbage among them, now or later, is wasted time.
     gc.disable()
     _import_aiohttp_quickly()
     from kubette.cluster.running import running_cluster
 
     async with running_cluster(settings, RealClock()) as cluster:
+        starting = None
         announce(cluster.url)
         gc.freeze()
         gc.enable()

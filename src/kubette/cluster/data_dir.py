@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,10 +24,12 @@ class DataDir:
         self.volumes = path / "volumes"
         self.claims = path / "claims"
         self.log = path / "kubette.log"
-        self._lock, self._pid = path / "lock", path / "pid"
+        self._lock, self._pid, self._pid_lock = path / "lock", path / "pid", path / "pid.lock"
 
     def prepare(self) -> None:
         """Create it, or check that this kubette can read what is there."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is not a directory. Choose another --data-dir")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         marker = self.path / "format"
         if not marker.exists():
@@ -48,20 +51,22 @@ class DataDir:
                     f"Stop it with `kubette down --data-dir {self.path}`, or choose another --data-dir"
                 )
             write_atomically(self._pid, b"%d\n" % os.getpid(), durable=False)
-            try:
-                yield
-            finally:
-                self._pid.unlink(missing_ok=True)
-
-    def is_claimed(self) -> bool:
-        if not self._lock.exists():
-            return False
-        with self._lock.open("ab") as lock:
-            return not _try_lock(lock)
+            # A second lock vouches for that id: a crash may have left another, and to look must not hinder a start.
+            with self._pid_lock.open("ab") as vouching:
+                while not _try_lock(vouching):
+                    time.sleep(0.001)
+                try:
+                    yield
+                finally:
+                    self._pid.unlink(missing_ok=True)
 
     def claimant(self) -> int | None:
         """The id of the process that uses it, if one does."""
-        return int(self._pid.read_text()) if self._pid.exists() and self.is_claimed() else None
+        try:
+            with self._pid_lock.open("rb") as vouching:
+                return None if _try_lock(vouching, shared=True) else int(self._pid.read_text())
+        except FileNotFoundError:
+            return None
 
     def secret(self, name: str, make: Callable[[], bytes]) -> bytes:
         """Key material, which is made on first use and then kept."""
@@ -72,7 +77,7 @@ class DataDir:
         return path.read_bytes()
 
 
-def _try_lock(file: BinaryIO) -> bool:
+def _try_lock(file: BinaryIO, *, shared: bool = False) -> bool:
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -81,7 +86,7 @@ def _try_lock(file: BinaryIO) -> bool:
         else:
             import fcntl
 
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     return True

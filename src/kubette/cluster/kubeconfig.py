@@ -1,6 +1,7 @@
 """Writes kubette's context into a kubeconfig, keeping whatever else the file holds."""
 
 import base64
+import stat
 from pathlib import Path
 
 import msgspec
@@ -41,7 +42,11 @@ def read_kubeconfig(path: Path) -> Object:
     """Empty if there is no such file. Refuses a file that writing to would damage."""
     advice = "It was left as it is: mend it, or choose another --kubeconfig"
     try:
-        documents = parse_yaml_documents(path.read_bytes()) if path.exists() else []
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise UserError(f"{path} is not a regular file. Choose another --kubeconfig")
+        documents = parse_yaml_documents(path.read_bytes())
+    except FileNotFoundError:
+        return {}
     except DecodeError as error:
         raise UserError(f"cannot read the kubeconfig {path}: {error}. {advice}") from None
     if len(documents) > 1 or not all(map(_is_kubeconfig, documents)):

@@ -1,19 +1,21 @@
 """A whole cluster, from start to stop."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from kubette.api.request import User
+from kubette.api.status import ApiError
 from kubette.auth.audit import AuditLog
 from kubette.base.clock import Clock
+from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.keys import load_keys
-from kubette.cluster.kubeconfig import write_kubeconfig
+from kubette.cluster.kubeconfig import read_kubeconfig, write_kubeconfig
 from kubette.cluster.nodes import Nodes, running_nodes
 from kubette.cluster.serving import LOOPBACK, bind, serving
 from kubette.cluster.settings import Settings
@@ -33,6 +35,15 @@ class RunningCluster(NamedTuple):
     nodes: Nodes
 
 
+@contextmanager
+def _explained(what: str, store: Store, advice: str = "") -> Iterator[None]:
+    """Start-up writes too, so a full disk or the cluster's own admission rules can stop it."""
+    try:
+        yield
+    except ApiError as error:
+        raise UserError(f"{what}: {error}" + (f". {advice}" if advice and not store.failure else "")) from error
+
+
 @asynccontextmanager
 async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[RunningCluster]:
     """Parts stop in the reverse of the order that they start in."""
@@ -40,6 +51,8 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         data_dir = DataDir(settings.data_dir) if settings.data_dir else None
         if data_dir:
             stack.enter_context(data_dir.claimed())
+        if settings.kubeconfig:
+            read_kubeconfig(settings.kubeconfig)  # To refuse it before anything runs.
         bound = stack.enter_context(bind(settings.port))
         url = f"https://{LOOPBACK}:{bound.getsockname()[1]}"
         keys = load_keys(data_dir)
@@ -48,13 +61,17 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
 
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
-        await plane.start(LOOPBACK, bound.getsockname()[1])
+        with _explained("cannot start", store):
+            await plane.start(LOOPBACK, bound.getsockname()[1])
         await stack.enter_async_context(serving(plane, bound))
         if not settings.api_only:
             start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))
             start_scheduler(plane, tasks)
         admin = plane.client(ADMIN, "kubette")
-        nodes = await stack.enter_async_context(running_nodes(plane, admin))
+        with _explained(
+            "the nodes cannot join", store, "To mend a policy or webhook that refuses them, use --api-only"
+        ):
+            nodes = await stack.enter_async_context(running_nodes(plane, admin))
 
         if settings.kubeconfig:
             credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)

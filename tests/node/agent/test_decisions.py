@@ -155,5 +155,9 @@ def test_run_as_non_root(context, user, complaint):
 
 def test_a_real_node_names_all_that_it_lacks():
     demanding = container(targetContainerName="other", livenessProbe={"grpc": {"port": 1}})
-    assert list(unsupported(pod(hostUsers=False), demanding)) == ["hostUsers: false", "targetContainerName", "gRPC probes"]
+    assert list(unsupported(pod(hostUsers=False), demanding)) == [
+        "hostUsers: false",
+        "targetContainerName",
+        "gRPC probes",
+    ]
     assert not list(unsupported(pod(hostNetwork=True), container(ports=[{"containerPort": 80, "hostPort": 80}])))
