@@ -193,6 +193,6 @@ def test_a_policy_that_refuses_everything_does_not_lock_its_owner_out(tmp_path):
         for kind, spec in specs.items():
             head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"ValidatingAdmission{kind}"}
             Rest(process.kubeconfig).create(head | {"metadata": {"name": "nothing"}, "spec": spec})
-    assert "use --api-only" in refusal("up", "--port=0", SIMULATED, "--data-dir", tmp_path / "data")
+    assert "Start with --api-only" in refusal("up", "--port=0", SIMULATED, "--data-dir", tmp_path / "data")
     with kubette_up(tmp_path, "--api-only") as process:
         process.kubectl("delete", "validatingadmissionpolicybinding", "nothing")

@@ -150,7 +150,8 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
                 else:
                     await nodes.add(NodeSpec(name))
             except ApiError as error:
-                raise UserError(f"{name} may not join: {error}. Start with --api-only to mend that") from None
+                advice = "" if plane.storage.store.failure else ". Start with --api-only to mend that"
+                raise UserError(f"{name} may not join: {error}{advice}") from None
             await asyncio.sleep(0)
         yield nodes
 

@@ -1,7 +1,7 @@
 """A whole cluster, from start to stop."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from kubette.api.request import User
@@ -35,15 +35,6 @@ class RunningCluster(NamedTuple):
     nodes: Nodes
 
 
-@contextmanager
-def _explained(what: str, store: Store, advice: str = "") -> Iterator[None]:
-    """Start-up writes too, so a full disk or the cluster's own admission rules can stop it."""
-    try:
-        yield
-    except ApiError as error:
-        raise UserError(f"{what}: {error}" + (f". {advice}" if advice and not store.failure else "")) from error
-
-
 @asynccontextmanager
 async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[RunningCluster]:
     """Parts stop in the reverse of the order that they start in."""
@@ -61,17 +52,16 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
 
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
-        with _explained("cannot start", store):
+        try:
             await plane.start(LOOPBACK, bound.getsockname()[1])
+        except ApiError as error:  # Start-up writes too, so a full disk can stop it.
+            raise UserError(f"cannot start: {error}") from error
         await stack.enter_async_context(serving(plane, bound))
         if not settings.api_only:
             start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))
             start_scheduler(plane, tasks)
         admin = plane.client(ADMIN, "kubette")
-        with _explained(
-            "the nodes cannot join", store, "To mend a policy or webhook that refuses them, use --api-only"
-        ):
-            nodes = await stack.enter_async_context(running_nodes(plane, admin))
+        nodes = await stack.enter_async_context(running_nodes(plane, admin))
 
         if settings.kubeconfig:
             credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)

@@ -18,7 +18,7 @@ from kubette.api.checks import (
 )
 from kubette.api.fields import Field, FieldError
 from kubette.api.ids import DEVICE_CLASSES, NAMESPACES, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
-from kubette.api.ips import canonical_cidr
+from kubette.api.ips import interface_address
 from kubette.api.names import dns_subdomain, label_value, qualified_name
 from kubette.api.objects import Key, Object, dig, is_terminating, labels_of, name_of
 from kubette.api.status import Invalid
@@ -34,7 +34,6 @@ from kubette.kinds.devices.common import (
     selectors,
 )
 from kubette.kinds.shared.conditions import standard_conditions
-from kubette.kinds.shared.ips import interface_address
 from kubette.kinds.shared.placement import node_selector
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, Write, spec_of
