@@ -1,8 +1,10 @@
 """The same requests, sent to upstream and to kubette."""
 
+import itertools
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -44,14 +46,19 @@ def test_every_field_selector_is_accepted_or_refused_alike(clients):
         spec.pool.name status.phase status.podIP status.podIPs status.nominatedNodeName status.replicas
         status.successful type reason source reportingComponent reportingController
         involvedObject.kind regarding.kind name"""
-    reference, differences = clients[0], []
-    reference.path("pods")
-    for prefix, resource in reference.resources:
-        for name in labels.split() if "watch" in resource["verbs"] else ():
-            path = f"{prefix}/{resource['name']}"
-            if len(codes := {client.send("GET", path, fieldSelector=f"{name}=x").code for client in clients}) > 1:
-                differences.append((path, name, codes))
-    assert differences == []
+    clients[0].path("pods")
+    paths = [f"{prefix}/{each['name']}" for prefix, each in clients[0].resources if "watch" in each["verbs"]]
+
+    def codes(client):
+        with closing(client.connect()) as connection:
+            for path, name in itertools.product(paths, labels.split()):
+                connection.request("GET", f"{path}?fieldSelector={name}=x&resourceVersion=0", headers=client.headers)
+                (response := connection.getresponse()).read()
+                yield (path, name), response.status
+
+    wanted, got = (dict(codes(client)) for client in clients)
+    assert set(wanted.values()) == {200, 400}
+    assert got == wanted
 
 
 @pytest.mark.timeout(600)

@@ -54,6 +54,7 @@ REQUESTS = [
     ("POST", f"{CORE}/events{DRY}", EVENT | meta(finalizers=["plain"])),
     ("POST", f"/apis/coordination.k8s.io/v1/namespaces/default/leases{DRY}", meta(finalizers=["plain"])),
     ("POST", f"/apis/node.k8s.io/v1/runtimeclasses{DRY}", {"handler": "h"} | meta(finalizers=["plain"])),
+    ("POST", f"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations{DRY}", meta(finalizers=["plain"])),
     ("PUT", ONE + DRY, meta("one", resourceVersion="x")),
     *(("PUT", f"{MAPS}/absent", body) for body in (meta("absent"), meta("other"), {"metadata": 1})),
     *(("DELETE", f"{ONE}{DRY}&{query}") for query in ("uid=x", "resourceVersion=1", "propagationPolicy=")),

@@ -127,6 +127,11 @@ def max_items(most: int) -> Rule:
     return lambda field: field.too_many(most) if len(field.value) > most else None
 
 
+def at_most(count: int, *rules: Rule) -> Rule:
+    """A list whose items are not even looked at if there are too many."""
+    return lambda items: (max_items(count) if len(items.value) > count else all_of(*rules))(items)
+
+
 def named(name_format: NameFormat) -> Rule:
     """A text in one of the formats of `kubette.api.names`. An absent one counts as empty."""
 
@@ -179,7 +184,7 @@ def annotation_set(field: Field) -> None:
         field.too_long(_MOST_ANNOTATION_BYTES)
 
 
-def _operator_fits_values(expression: Field) -> None:
+def operator_fits_values(expression: Field) -> None:
     operator, values = expression["operator"], expression["values"]
     if operator.value in ("In", "NotIn"):
         if not values:
@@ -190,5 +195,5 @@ def _operator_fits_values(expression: Field) -> None:
         values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
 
 
-label_requirement = fields(_operator_fits_values, key=always(named(qualified_name)), values=each(named(label_value)))
+label_requirement = fields(operator_fits_values, key=always(named(qualified_name)), values=each(named(label_value)))
 label_selector = fields(matchLabels=label_set, matchExpressions=each(label_requirement))

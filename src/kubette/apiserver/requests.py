@@ -17,6 +17,7 @@ from kubette.api.status import (
     Timeout,
     UnsupportedMediaType,
 )
+from kubette.api.timestamps import parse_duration
 from kubette.base.tasks import aside
 from kubette.schema.bodies import parse_json, parse_yaml
 from kubette.schema.decode import DecodeError
@@ -33,7 +34,6 @@ _VERBS = {
     "PATCH": "patch",
     "DELETE": "delete",
 }
-_DURATION = r"[-+]?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)([nuµμm]?s|m|h))+)"
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _OBJECT_TYPES = ("application/json", "application/yaml", _PROTOBUF)
 _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
@@ -79,8 +79,11 @@ def parse_request(http: web.BaseRequest) -> Request | None:
 
 
 def _check_common_options(request: Request) -> None:
-    if (timeout := request.options.text("timeout")) and not re.fullmatch(_DURATION, timeout):
-        raise BadRequest(f'invalid timeout specified in the request URL - time: invalid duration "{timeout}"')
+    if timeout := request.options.text("timeout"):
+        try:
+            parse_duration(timeout)
+        except ValueError as error:
+            raise BadRequest(f"invalid timeout specified in the request URL - time: {error}") from None
     if request.verb == "get" and request.options.flag("export"):
         raise BadRequest("the export parameter, deprecated since v1.14, is no longer supported")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kubette.api.checks import (
     Rule,
     always,
+    at_most,
     each,
     fields,
     immutable,
@@ -79,18 +80,8 @@ def _distinct_names(items: Field) -> None:
         seen.add(item["name"].value)
 
 
-def _at_most(count: int, *rules: Rule) -> Rule:
-    """The items of a list that is too long are not looked at."""
-
-    def check(items: Field) -> None:
-        for rule in (max_items(count),) if len(items.value) > count else rules:
-            rule(items)
-
-    return check
-
-
 def _hints(name_rule: Rule) -> Rule:
-    return _at_most(8, _distinct_names, each(fields(name=always(name_rule))))
+    return at_most(8, _distinct_names, each(fields(name=always(name_rule))))
 
 
 _ENDPOINT = fields(
@@ -112,8 +103,8 @@ def _addresses_fit_type(endpoint_slice: Field) -> None:
 _VALID = fields(
     _addresses_fit_type,
     addressType=(required(one_of(*_RULE_OF_TYPE)), immutable),
-    endpoints=_at_most(1000, each(_ENDPOINT)),
-    ports=_at_most(20_000, _distinct_names, each(_PORT)),
+    endpoints=at_most(1000, each(_ENDPOINT)),
+    ports=at_most(20_000, _distinct_names, each(_PORT)),
 )
 
 

@@ -23,7 +23,7 @@ from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Stale
 
-# No body is this large, but patches add up.
+# No body is this large, but defaults, managedFields and patches add up.
 MOST_OBJECT_BYTES = 8 * 2**20
 _MOST_WARNINGS = 1000
 _LONGEST_PREFIX = 63 - SUFFIX_LENGTH
@@ -96,6 +96,7 @@ class Writes:
         async with resource.strategy.around(write):
             await _prepare_and_validate(write, resource.main_part)
             await self.admission.validate(write)
+            _check_size(write, 0)
             if not write.request.dry_run:
                 if parse_revision(write.obj["metadata"].get("resourceVersion", "")):
                     raise ApiError("resourceVersion should not be set on objects to be created")
@@ -124,10 +125,7 @@ class Writes:
                 await admission.validate(write)
             if _same(write.obj, old) and not await self.storage.is_outdated(resource, current.key):
                 return current
-            if write.request.is_large and len(msgspec.json.encode(write.obj)) > max(
-                MOST_OBJECT_BYTES, len(current.data)
-            ):
-                raise RequestEntityTooLarge(f"Request entity too large: an object's limit is {MOST_OBJECT_BYTES}")
+            _check_size(write, len(current.data))
             if write.request.dry_run:
                 return Document.of(write.obj)
             if not _frees_for_removal(write):
@@ -157,6 +155,11 @@ def check_preconditions(write: Write, current: Document) -> None:
     if not (revision or resource.strategy.unconditional_update or is_view):
         error = FieldError("FieldValueInvalid", "metadata.resourceVersion", "must be specified for an update", 0)
         raise Invalid.of(resource.id.group, resource.id.plural, request.name, [error])
+
+
+def _check_size(write: Write, before: int) -> None:
+    if write.request.is_large and len(msgspec.json.encode(write.obj)) > max(MOST_OBJECT_BYTES, before):
+        raise RequestEntityTooLarge(f"Request entity too large: an object's limit is {MOST_OBJECT_BYTES}")
 
 
 def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:

@@ -8,10 +8,8 @@ from kubette.kinds.admission_registration.expressions import in_thread
 from kubette.kinds.admission_registration.matching import default_matching
 from kubette.kinds.dependencies import Dependencies
 from kubette.registry.columns import AGE, NAME, column, field_column
-from kubette.registry.resource import Part, Resource, Strategy, Write, spec_of
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, Write, spec_of
 from kubette.rules.access import Access
-
-_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 
 
 def _default_policy(policy: Object) -> None:
@@ -83,13 +81,17 @@ class _ParameterGuard:
 
 def resources(dependencies: Dependencies) -> list[Resource]:
     guard = _ParameterGuard(dependencies)
-    status = Part(
-        "status", (("spec",), *(("metadata", name) for name in _METADATA)), validate=policy_rules.policy_status
-    )
+    status = Part("status", (("spec",), *USER_METADATA), validate=policy_rules.policy_status)
     policy = Resource(
         VALIDATING_ADMISSION_POLICIES,
         "ValidatingAdmissionPolicy",
-        Strategy(default=_default_policy, generation=spec_of, examine=guard.examine_policy, unconditional_update=False),
+        Strategy(
+            default=_default_policy,
+            generation=spec_of,
+            examine=guard.examine_policy,
+            any_finalizer=True,
+            unconditional_update=False,
+        ),
         namespaced=False,
         categories=("api-extensions",),
         subresources=(status,),
@@ -108,6 +110,7 @@ def resources(dependencies: Dependencies) -> list[Resource]:
             generation=spec_of,
             validate=policy_rules.binding,
             examine=guard.examine_binding,
+            any_finalizer=True,
             unconditional_update=False,
         ),
         namespaced=False,

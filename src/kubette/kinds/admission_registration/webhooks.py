@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from kubette.api.checks import always, each, fields, must, named, one_of, required, unique
+from kubette.api.checks import always, each, fields, must, one_of, required, unique
 from kubette.api.fields import Field
 from kubette.api.ids import MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS, ResourceId
-from kubette.api.names import dns_1035_label, dns_subdomain
+from kubette.api.names import dns_subdomain
 from kubette.api.objects import Object
 from kubette.kinds.admission_registration.expressions import in_thread, match_conditions
 from kubette.kinds.admission_registration.matching import (
@@ -14,11 +14,9 @@ from kubette.kinds.admission_registration.matching import (
     rule_with_operations,
     selection,
 )
-from kubette.kinds.shared.webhook_client import client_config, default_client_config
+from kubette.kinds.shared.webhook_client import REVIEW_VERSIONS, client_config, default_client_config, review_versions
 from kubette.registry.columns import AGE, NAME, column
 from kubette.registry.resource import Resource, Strategy
-
-_REVIEW_VERSIONS = ("v1", "v1beta1")
 
 
 def _default(configuration: Object) -> None:
@@ -42,18 +40,6 @@ def _fully_qualified(name: Field) -> None:
         name.invalid("should be a domain with at least three segments separated by dots")
 
 
-def _review_versions(versions: Field) -> None:
-    seen = set()
-    for version in versions:
-        if version.value in seen:
-            version.invalid("duplicate version")
-        else:
-            named(dns_1035_label)(version)
-        seen.add(version.value)
-    if seen.isdisjoint(_REVIEW_VERSIONS):
-        versions.invalid(f"must include at least one of {', '.join(_REVIEW_VERSIONS)}")
-
-
 def _side_effects(effects: Field) -> None:
     if effects.is_set:
         one_of("None", "NoneOnDryRun")(effects)
@@ -71,7 +57,7 @@ _WEBHOOK = fields(
     reinvocationPolicy=one_of("IfNeeded", "Never"),
     clientConfig=always(client_config),
     matchConditions=match_conditions,
-    admissionReviewVersions=required(_review_versions, detail=f"must specify one of {', '.join(_REVIEW_VERSIONS)}"),
+    admissionReviewVersions=required(review_versions, detail=f"must specify one of {', '.join(REVIEW_VERSIONS)}"),
 )
 
 
@@ -80,6 +66,7 @@ def _resource(identifier: ResourceId, kind: str, default: Callable[[Object], Non
         default=default,
         generation=lambda configuration: configuration.get("webhooks"),
         examine=in_thread(fields(webhooks=(each(_WEBHOOK), unique("name")))),
+        any_finalizer=True,
         unconditional_update=False,
     )
     count = column("Webhooks", lambda configuration: len(configuration.get("webhooks", ())), "integer")

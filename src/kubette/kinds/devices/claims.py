@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from kubette.api.checks import (
     Rule,
     annotation_set,
+    at_most,
     each,
     fields,
     immutable,
@@ -24,7 +25,6 @@ from kubette.api.objects import Key, Object, dig, is_terminating, labels_of, nam
 from kubette.api.status import Invalid
 from kubette.client.client import Client
 from kubette.kinds.devices.common import (
-    at_most,
     attribute_name,
     driver_name,
     json_object,

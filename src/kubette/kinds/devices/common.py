@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kubette.api.checks import Rule, all_of, always, each, fields, max_items, named, required
+from kubette.api.checks import always, at_most, each, fields, named, required
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.kinds.shared.volume_sources import csi_driver_name
@@ -19,11 +19,6 @@ _MOST_ATTRIBUTES = 32
 
 label = always(named(dns_label))
 driver_name = always(csi_driver_name)
-
-
-def at_most(count: int, *rules: Rule) -> Rule:
-    """A list whose items are not even looked at if there are too many."""
-    return lambda items: (max_items(count) if len(items.value) > count else all_of(*rules))(items)
 
 
 def pool_name(name: Field) -> None:

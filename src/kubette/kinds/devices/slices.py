@@ -2,11 +2,11 @@
 
 import re
 
-from kubette.api.checks import each, fields, immutable, max_length, must, named, non_negative, unique
+from kubette.api.checks import at_most, each, fields, immutable, max_length, must, named, non_negative, unique
 from kubette.api.fields import Field
 from kubette.api.ids import RESOURCE_SLICES
 from kubette.api.names import dns_subdomain
-from kubette.kinds.devices.common import at_most, attribute_name, driver_name, label, pool_name
+from kubette.kinds.devices.common import attribute_name, driver_name, label, pool_name
 from kubette.kinds.shared.placement import node_selector
 from kubette.registry.columns import AGE, NAME, field_column
 from kubette.registry.resource import Resource, Strategy, selectable, spec_of

@@ -1,23 +1,16 @@
 """Node selectors and tolerations: what says where something may go."""
 
-from kubette.api.checks import Rule, always, each, fields, named, one_of, required
+from kubette.api.checks import Rule, always, each, fields, named, one_of, operator_fits_values, required
 from kubette.api.fields import Field
 from kubette.api.names import dns_subdomain, label_value, qualified_name
 
 taint_effect = one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def _operator_fits_values(expression: Field) -> None:
-    operator, values = expression["operator"], expression["values"]
-    if operator.value in ("In", "NotIn"):
-        if not values:
-            values.missing("must be specified when `operator` is 'In' or 'NotIn'")
-    elif operator.value in ("Exists", "DoesNotExist"):
-        if values:
-            values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
-    elif operator.value not in ("Gt", "Lt"):
-        operator.invalid("not a valid selector operator")
-    elif len(values.value or ()) != 1:
+def _node_operator_fits_values(expression: Field) -> None:
+    if expression["operator"].value not in ("Gt", "Lt"):
+        operator_fits_values(expression)
+    elif len((values := expression["values"]).value or ()) != 1:
         values.missing("must be specified single value when `operator` is 'Lt' or 'Gt'")
 
 
@@ -35,7 +28,7 @@ def _names_one_node(expression: Field) -> None:
 
 
 def _term(**more: Rule) -> Rule:
-    expression = fields(_operator_fits_values, key=always(named(qualified_name)), **more)
+    expression = fields(_node_operator_fits_values, key=always(named(qualified_name)), **more)
     return fields(matchExpressions=each(expression), matchFields=each(_names_one_node))
 
 

@@ -3,10 +3,12 @@
 import re
 from urllib.parse import urlsplit
 
-from kubette.api.checks import port_number
+from kubette.api.checks import named, port_number
 from kubette.api.fields import Field, quote
-from kubette.api.names import dns_subdomain
+from kubette.api.names import dns_1035_label, dns_subdomain
 from kubette.api.objects import Object
+
+REVIEW_VERSIONS = ("v1", "v1beta1")
 
 _FORM = "desired format: https://host[/path]"
 
@@ -14,6 +16,18 @@ _FORM = "desired format: https://host[/path]"
 def default_client_config(config: Object | None) -> None:
     if config and "service" in config:
         config["service"].setdefault("port", 443)
+
+
+def review_versions(versions: Field) -> None:
+    seen = set()
+    for version in versions:
+        if version.value in seen:
+            version.invalid("duplicate version")
+        else:
+            named(dns_1035_label)(version)
+        seen.add(version.value)
+    if seen.isdisjoint(REVIEW_VERSIONS):
+        versions.invalid(f"must include at least one of {', '.join(REVIEW_VERSIONS)}")
 
 
 def client_config(config: Field) -> None:

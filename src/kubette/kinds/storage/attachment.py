@@ -9,9 +9,7 @@ from kubette.kinds.shared.volume_sources import csi_driver_name
 from kubette.kinds.storage.classes import small_map
 from kubette.kinds.storage.volume_spec import default_volume_spec, inline_volume_spec
 from kubette.registry.columns import AGE, NAME, field_column
-from kubette.registry.resource import Part, Resource, Strategy
-
-_KEPT_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy
 
 
 def _default(attachment: Object) -> None:
@@ -49,7 +47,7 @@ RESOURCE = Resource(
     subresources=(
         Part(
             "status",
-            resets=(("spec",), *(("metadata", name) for name in _KEPT_METADATA)),
+            resets=(("spec",), *USER_METADATA),
             validate=fields(status=_STATUS),
         ),
     ),

@@ -1,13 +1,11 @@
 """The rules of `spec.conversion`."""
 
-from kubette.api.checks import named, one_of, required
+from kubette.api.checks import one_of, required
 from kubette.api.conditions import is_true
 from kubette.api.fields import Field
-from kubette.api.names import dns_1035_label
 from kubette.api.objects import Object, dig
 from kubette.client.webhooks import WebhookError, trusting
-from kubette.kinds.custom.instances.conversion import REVIEW_VERSIONS
-from kubette.kinds.shared.webhook_client import client_config
+from kubette.kinds.shared.webhook_client import client_config, review_versions
 
 
 def has_unreadable_ca_bundle(definition: Object) -> bool:
@@ -34,20 +32,8 @@ def check_conversion(definition: Field) -> None:
                 field.forbidden("should not be set when strategy is not set to Webhook")
         return
     required(client_config, detail="required when strategy is set to Webhook")(config)
-    required(_review_versions)(versions)
+    required(review_versions)(versions)
     # A placeholder may wait for its certificate, but may not take the place of one that is in use.
     in_use = definition.old and is_true(definition.old, "Established") and not has_unreadable_ca_bundle(definition.old)
     if in_use and has_unreadable_ca_bundle(definition.value):
         config["caBundle"].invalid("unable to load root certificates: unable to parse bytes as PEM block")
-
-
-def _review_versions(versions: Field) -> None:
-    seen = set()
-    for version in versions:
-        if version.value in seen:
-            version.invalid("duplicate version")
-        else:
-            named(dns_1035_label)(version)
-        seen.add(version.value)
-    if seen.isdisjoint(REVIEW_VERSIONS):
-        versions.invalid(f"must include at least one of {', '.join(REVIEW_VERSIONS)}")

@@ -8,8 +8,7 @@ from kubette.api.fields import Field, quote
 from kubette.api.objects import Object, dig, put
 from kubette.api.status import ApiError
 from kubette.client.webhooks import MOST_ANSWER_BYTES, WebhookError, Webhooks
-
-REVIEW_VERSIONS = ("v1", "v1beta1")
+from kubette.kinds.shared.webhook_client import REVIEW_VERSIONS
 
 _SECONDS = 30
 # An object may be as large as a request, and a list is converted in one call.
