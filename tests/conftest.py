@@ -5,11 +5,19 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.clusters import local_cluster
+from tests.support.isolation import private_network
 
 settings.register_profile(
     "kubette", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("kubette")
+
+
+@pytest.fixture
+def isolated():
+    """The test, and all that it starts, has a network with nothing but loopback."""
+    with private_network():
+        yield
 
 
 @pytest.fixture

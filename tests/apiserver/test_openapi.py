@@ -39,7 +39,7 @@ WIDGETS = Resource(
 
 
 @pytest.fixture
-def catalog(api):
+async def catalog(api):
     served = api.running.plane.catalog
     served.add([Resource(DEPLOYMENTS, "Deployment", subresources=[Part("status"), Scale(str)]), WIDGETS])
     return served

@@ -55,7 +55,7 @@ class Frontend:
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
         request, response, failure = None, None, None
-        trail = self._audit and Trail(self._audit, http)
+        trail = Trail(self._audit, http) if self._audit else None
         try:
             caller = await self._authenticator.authenticate(http.get_extra_info("ssl_object"), http.headers)
             if trail:

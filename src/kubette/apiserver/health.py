@@ -20,7 +20,7 @@ def add_health(routes: Routes, checks: Mapping[str, Callable[[], str]]) -> None:
 
     async def page(http: web.BaseRequest) -> web.Response:
         endpoint, _, only = http.path.strip("/").partition("/")
-        known = {"ping": str, **(checks if endpoint != "livez" else {})}
+        known: dict[str, Callable[[], str]] = {"ping": str, **(checks if endpoint != "livez" else {})}
         if only and only not in known:
             raise NotFound.route()
         names = [only] if only else [name for name in known if name not in http.query.getall("exclude", ())]

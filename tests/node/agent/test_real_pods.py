@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import shutil
 from contextlib import closing
 
 import pytest
@@ -11,19 +10,20 @@ from kubette.api.ids import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VO
 from kubette.api.objects import dig, key_of, reference_to
 from kubette.api.request import Options, Request
 from kubette.base.clock import RealClock
-from tests.support.containers import BUSYBOX, busybox_store
+from tests.support.containers import BUSYBOX, require_real_containers
+from tests.support.images import busybox_archive
 from tests.support.pods import PodView, container, pod
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return busybox_store(tmp_path_factory)
+def archive(tmp_path_factory):
+    require_real_containers(directory := tmp_path_factory.mktemp("image"))
+    return busybox_archive(directory / "busybox.tar", BUSYBOX)
 
 
 @pytest.fixture
-async def cluster(store, start_cluster, tmp_path):
-    shutil.copytree(store, tmp_path / "data" / "images", symlinks=True)
-    return await start_cluster(clock=RealClock(), runtime="oci", data_dir=tmp_path / "data")
+async def cluster(isolated, archive, start_cluster, tmp_path):
+    return await start_cluster(clock=RealClock(), runtime="oci", data_dir=tmp_path / "data", image_archives=(archive,))
 
 
 def shell(script, name="main", **fields):

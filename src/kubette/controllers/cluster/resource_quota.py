@@ -20,7 +20,7 @@ def _by_namespace(quota: Object) -> tuple[str]:
 
 
 def _limits_changed(old: Object, new: Object) -> bool:
-    return old["spec"] != new["spec"] or new["spec"].get("hard") != new["status"].get("hard")
+    return bool(old["spec"] != new["spec"] or new["spec"].get("hard") != new["status"].get("hard"))
 
 
 class ResourceQuotas(Reconciler):

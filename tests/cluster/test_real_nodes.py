@@ -26,7 +26,7 @@ def fetch_from(kubectl, name, node, address):
     return wait_until(lambda: kubectl.run("logs", name).stdout, "the page")
 
 
-def test_a_service_spans_nodes_and_its_pods_outlive_a_crash(tmp_path):
+def test_a_service_spans_nodes_and_its_pods_outlive_a_crash(isolated, tmp_path):
     require_real_containers(tmp_path)
     flags = ["--runtime=oci", "--nodes=2", f"--image-archive={busybox_archive(tmp_path / 'busybox.tar')}"]
     down = [sys.executable, "-m", "kubette", "down", f"--data-dir={tmp_path / 'data'}"]

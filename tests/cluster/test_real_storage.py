@@ -15,7 +15,7 @@ def run(kubectl, name, script):
     return kubectl("logs", name)
 
 
-def test_data_outlives_its_pod_and_goes_with_its_claim(tmp_path):
+def test_data_outlives_its_pod_and_goes_with_its_claim(isolated, tmp_path):
     require_real_containers(tmp_path)
     with kubette_up(
         tmp_path, "--runtime=oci", f"--image-archive={busybox_archive(tmp_path / 'busybox.tar')}"
