@@ -1,8 +1,10 @@
 """The command line."""
 
 import argparse
+import importlib
 import os
 from collections.abc import Callable
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from kubette.cli.down import down
 from kubette.cli.image import load_image
 from kubette.cli.up import up
 from kubette.cluster.settings import Settings
+
+_RUN = "run a command against a throw-away cluster, and return its exit code"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -43,7 +47,56 @@ def build_parser() -> argparse.ArgumentParser:
     )
     load = command(images, "load", load_image, "load images from an archive that docker save or an OCI tool wrote")
     load.add_argument("file", type=_path, metavar="FILE")
+    _add_client_commands(partial(command, commands))
+    snapshots = commands.add_parser("snapshot", help="save or restore all objects").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    for name, purpose in (("save", "write all objects to a file"), ("restore", "put a stopped cluster back")):
+        command(snapshots, name, _later("snapshot", name), purpose).add_argument("file", type=_path, metavar="FILE")
+    _add_run(commands.add_parser("run", help=_RUN, description=f"{_RUN.capitalize()}.", allow_abbrev=False))
     return parser
+
+
+def _later(module: str, name: str) -> Callable[[argparse.Namespace], None]:
+    """A command that is imported only if it is chosen, so that it costs `up` nothing."""
+    return lambda options: getattr(importlib.import_module(f"kubette.cli.{module}"), name)(options)
+
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_later("run", "run"))
+    flag = parser.add_argument
+    flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many simulated nodes to run (default: 1)")
+    flag("-f", "--filename", type=_path, action="append", default=[], metavar="PATH", help="apply it first; may repeat")
+    flag("--feature-gates", type=_gates, action="extend", default=[], metavar="A=true,B=false", help="as upstream's")
+    flag("--controllers", type=_words, default=("*",), metavar="LIST", help="which to run, as in '*,-deployment'")
+    flag("--seed", type=int, metavar="N", help="make generated names and UIDs repeat")
+    flag("-v", "--verbose", action="count", default=0, help="log more; twice for everything")
+    flag("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+
+
+def _add_client_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    def client(name: str, purpose: str) -> Callable[..., argparse.Action]:
+        flag: Callable[..., argparse.Action] = command(name, _later("objects", name), purpose).add_argument
+        flag("--kubeconfig", type=_path, metavar="FILE", help="one that kubette wrote")
+        flag("-n", "--namespace", default="default", metavar="NAME")
+        return flag
+
+    files = {"action": "append", "default": [], "metavar": "PATH", "help": "a file, a folder, or - for standard input"}
+    client("apply", "create or update objects")("-f", "--filename", required=True, **files)
+    flag = client("get", "show objects")
+    flag("what", nargs="+", metavar="KIND[/NAME]")
+    flag("-A", "--all-namespaces", action="store_true")
+    flag("-l", "--selector", default="", metavar="LABELS")
+    flag("-o", "--output", choices=("wide", "name", "json", "yaml"))
+    flag = client("logs", "show a container's log")
+    flag("pod", metavar="POD")
+    flag("-c", "--container", default="", metavar="NAME")
+    flag("-f", "--follow", action="store_true")
+    flag("-p", "--previous", action="store_true", help="of the run before this one")
+    flag = client("delete", "delete objects")
+    flag("what", nargs="*", metavar="KIND/NAME")
+    flag("-f", "--filename", **files)
+    client("history", "show who changed which field of an object, and when")("what", nargs="+", metavar="KIND/NAME")
 
 
 def _add_up_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,72 @@
+"""What a test can choose about its cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import timedelta
+from typing import NamedTuple, TypeAlias
+
+from kubette.api.objects import Object, put
+from kubette.base.clock import Instant
+from kubette.cluster.settings import Settings
+from kubette.node.node_status import NodeSpec
+
+Duration: TypeAlias = float | timedelta
+
+
+@dataclass(frozen=True)
+class Node:
+    """A simulated node. Without a name it is `node-N`, by its place in the list."""
+
+    name: str = ""
+    _: KW_ONLY
+    cpu: str | float = "8"
+    memory: str | int = "32Gi"
+    pods: int = 110
+    gpus: int = 0
+    """Offered as `nvidia.com/gpu`."""
+    resources: Mapping[str, str | int] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Sequence[str] = ()
+    """As kubectl writes them: `key=value:NoSchedule`."""
+    os: str = "linux"
+    arch: str = "amd64"
+
+
+class Options(NamedTuple):
+    settings: Settings
+    nodes: Sequence[NodeSpec]
+    virtual: bool
+    start: Instant | None
+    base: Sequence[Object]
+    quiet: float
+    short_time: float
+
+
+def node_spec(node: Node, number: int) -> NodeSpec:
+    if not isinstance(node, Node):
+        raise TypeError(f"a node is a kubette.testing.Node, not {node!r}")
+    platform = {"os": node.os, "arch": node.arch}
+    labels = {f"{prefix}kubernetes.io/{key}": value for prefix in ("", "beta.") for key, value in platform.items()}
+    capacity = {"cpu": node.cpu, "memory": node.memory, "pods": node.pods, **node.resources}
+    put(capacity, "nvidia.com/gpu", node.gpus)
+    return NodeSpec(
+        node.name or f"node-{number}",
+        labels | dict(node.labels),
+        [_taint(text) for text in ([node.taints] if isinstance(node.taints, str) else node.taints)],
+        {name: str(amount) for name, amount in capacity.items()},
+    )
+
+
+def _taint(text: str) -> Object:
+    pair, colon, effect = text.rpartition(":")
+    if not colon:
+        raise ValueError(f"the taint {text!r} has no effect: write it as key=value:NoSchedule")
+    key, _, value = pair.partition("=")
+    return {"key": key, "effect": effect} | ({"value": value} if value else {})
+
+
+def seconds_of(duration: Duration, name: str) -> float:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) or not 0 <= seconds < 10**10:
+        raise ValueError(f"{name} must be a number of seconds or a timedelta, from 0 to 300 years, not {duration!r}")
+    return seconds
