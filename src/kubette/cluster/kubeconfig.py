@@ -49,18 +49,21 @@ def read_kubeconfig(path: Path) -> Object:
         return {}
     except DecodeError as error:
         raise UserError(f"cannot read the kubeconfig {path}: {error}. {advice}") from None
-    if len(documents) > 1 or not all(map(_is_kubeconfig, documents)):
-        raise UserError(f"{path} is not a kubeconfig. {advice}")
+    if problem := "it holds several documents" if len(documents) > 1 else documents and _problem(documents[0]):
+        raise UserError(f"{path} is not a kubeconfig: {problem}. {advice}")
     return documents[0] if documents else {}
 
 
-def _is_kubeconfig(document: object) -> bool:
-    if not isinstance(document, dict) or document.get("kind", "Config") != "Config":
-        return False
-    if document and not document.keys() & {"kind", "current-context", *_LISTS}:
-        return False
-    lists = [document.get(name) or [] for name in _LISTS]
-    return all(isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries) for entries in lists)
+def _problem(document: object) -> str:
+    if not isinstance(document, dict) or (document and not document.keys() & {"kind", "current-context", *_LISTS}):
+        return "it has no kind, clusters, users or contexts"
+    if document.get("kind", "Config") != "Config":
+        return f"its kind is {document['kind']!r}, not 'Config'"
+    for name in _LISTS:
+        entries = document.get(name) or []
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            return f"{name} must be a list of named entries"
+    return ""
 
 
 def _encoded(pem: bytes) -> str:
