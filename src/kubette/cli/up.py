@@ -100,5 +100,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         starting = None
         announce(cluster.url)
         gc.freeze()
+        # Decoded objects come by the thousand and hold no cycles. Searching them often costs much, for nothing.
+        gc.set_threshold(20_000)
         gc.enable()
         await stopping.wait()

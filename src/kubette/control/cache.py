@@ -122,7 +122,9 @@ class Index(Generic[_V]):
         return len(self._keys.get(value, ()))
 
     def update(self, key: Key, old: Object | None, new: Object | None) -> None:
-        before, after = (set(self._values(obj)) if obj else set() for obj in (old, new))
+        before, after = set(self._values(old) if old else ()), set(self._values(new) if new else ())
+        if before == after:
+            return
         for value in before - after:
             del self._keys[value][key]
             if not self._keys[value]:

@@ -41,6 +41,9 @@ def canonical_base64(text: str) -> str:
 
 def canonical_time(text: str) -> str | None:
     """In UTC and whole seconds. None for Go's zero time."""
+    # Nearly all are in that form already, and each write decodes a dozen.
+    if len(text) == len("2006-01-02T15:04:05Z") and parse_time(text) > 0:
+        return text
     return _in_utc(text, "seconds")
 
 
