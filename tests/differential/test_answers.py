@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import pytest
+import yaml
 
 from kubette.base.features import gate_table
 from tests.support.programs import ROOT, TOOLS
@@ -61,9 +62,18 @@ def test_every_field_selector_is_accepted_or_refused_alike(clients):
     assert got == wanted
 
 
+def as_one_user(kubeconfig):
+    """A signing request records who made it, and the two servers' administrators differ."""
+    config = yaml.safe_load(kubeconfig.read_bytes())
+    config["users"][0]["user"] |= {"as": "someone", "as-groups": ["system:masters"]}
+    (copy := kubeconfig.with_name("impersonating")).write_text(yaml.safe_dump(config))
+    return copy
+
+
 @pytest.mark.timeout(600)
 def test_apidiff_agrees_on_manifests_that_set_every_field(servers):
-    kubeconfigs = [server.kubeconfig for server in servers]
+    kubeconfigs = [as_one_user(server.kubeconfig) for server in servers]
     command = [sys.executable, TOOLS / "apidiff", *kubeconfigs, ROOT / "tests/manifests/every_field"]
     done = subprocess.run([*command, "--mistakes=4", "--at-least=99"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr

@@ -66,6 +66,7 @@ class View:
         definitions = [
             {name: getattr(column, name) for name in ("name", "type", "format", "description", "priority")}
             for column in columns
+            if column.name
         ]
         rows = [{"cells": [column.cell(obj, now) for column in columns], "object": self._row(obj)} for obj in objects]
         # A watch describes the columns only once.

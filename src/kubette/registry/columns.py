@@ -10,6 +10,7 @@ from kubette.base.clock import Instant
 
 class Column(NamedTuple):
     name: str
+    """Without one, rows have the cell but no column describes it, as happens upstream."""
     cell: Callable[[Object, Instant], object]
     type: str = "string"
     priority: int = 0

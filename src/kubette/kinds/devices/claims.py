@@ -25,6 +25,7 @@ from kubette.api.objects import Key, Object, dig, is_terminating, labels_of, nam
 from kubette.api.status import Invalid
 from kubette.client.client import Client
 from kubette.kinds.devices.common import (
+    STORAGE_VERSION,
     attribute_name,
     driver_name,
     json_object,
@@ -249,6 +250,7 @@ def claim_resources(client: Client) -> list[Resource]:
                 Part("status", (("spec",), *USER_METADATA), prepare=_drop_released_devices, validate=_status),
             ),
             columns=(NAME, column("State", _state), AGE),
+            storage_version=STORAGE_VERSION,
         ),
         Resource(
             RESOURCE_CLAIM_TEMPLATES,
@@ -260,6 +262,7 @@ def claim_resources(client: Client) -> list[Resource]:
                 returns_deleted=True,
             ),
             columns=(NAME, AGE),
+            storage_version=STORAGE_VERSION,
         ),
     ]
 
@@ -273,5 +276,6 @@ DEVICE_CLASS = Resource(
         returns_deleted=True,
     ),
     namespaced=False,
+    storage_version=STORAGE_VERSION,
     columns=(NAME, AGE),
 )

@@ -13,6 +13,9 @@ from kubette.kinds.shared.volume_sources import csi_driver_name
 if TYPE_CHECKING:
     from kubette.cel import Environment
 
+STORAGE_VERSION = "v1beta2"
+"""What upstream's discovery says of these kinds."""
+
 _MOST_EXPRESSION_BYTES = _MOST_DATA_BYTES = 10 * 1024
 _MOST_SELECTOR_COST = 1_000_000
 _MOST_ATTRIBUTES = 32

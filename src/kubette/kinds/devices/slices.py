@@ -6,7 +6,7 @@ from kubette.api.checks import at_most, each, fields, immutable, max_length, mus
 from kubette.api.fields import Field
 from kubette.api.ids import RESOURCE_SLICES
 from kubette.api.names import dns_subdomain
-from kubette.kinds.devices.common import attribute_name, driver_name, label, pool_name
+from kubette.kinds.devices.common import STORAGE_VERSION, attribute_name, driver_name, label, pool_name
 from kubette.kinds.shared.placement import node_selector
 from kubette.registry.columns import AGE, NAME, field_column
 from kubette.registry.resource import Resource, Strategy, selectable, spec_of
@@ -73,6 +73,7 @@ RESOURCE = Resource(
     "ResourceSlice",
     Strategy(generation=spec_of, validate=fields(spec=_SPEC), returns_deleted=True),
     namespaced=False,
+    storage_version=STORAGE_VERSION,
     columns=(
         NAME,
         field_column("Node", "spec.nodeName"),

@@ -25,7 +25,7 @@ IP_ADDRESS = Resource(
     Strategy(validate=fields(spec=fields(parentRef=(required(_PARENT), immutable))), name_format=canonical_ip),
     namespaced=False,
     short_names=("ip",),
-    columns=(NAME, column("ParentRef", _parent)),
+    columns=(NAME, column("ParentRef", _parent), AGE._replace(name="")),
 )
 
 
