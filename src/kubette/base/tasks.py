@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any, Self, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
@@ -10,6 +11,14 @@ log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 async def aside(long: bool, compute: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:

@@ -5,6 +5,7 @@ import base64
 import http.client
 import os
 import ssl
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,7 @@ class Connection:
 
     def open(self, request: Request, accept: str = "application/json") -> http.client.HTTPResponse:
         """Raises the API's errors."""
-        escaped = Request(
-            request.verb, request.resource, *(quote(part, "") for part in request.key), request.subresource
-        )
+        escaped = replace(request, namespace=quote(request.namespace, ""), name=quote(request.name, ""))
         query = urlencode(request.options.pairs() + [("watch", "true")] * (request.verb == "watch"))
         headers = {"Accept": accept, "Content-Type": request.patch_type or "application/json"}
         body = None if request.body is None else msgspec.json.encode(request.body)

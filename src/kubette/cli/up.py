@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from kubette.base.clock import RealClock
 from kubette.base.errors import UserError
+from kubette.base.tasks import new_loop
 from kubette.cli.detach import launch_detached, leave_launcher
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
@@ -53,19 +54,11 @@ def up(options: argparse.Namespace) -> None:
         if options.detached:
             leave_launcher(data_dir.log)
 
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
+    with asyncio.Runner(loop_factory=new_loop) as runner:
         try:
             runner.run(_serve(settings, announce))
         except asyncio.CancelledError:
             print("kubette was stopped before it was ready")
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 def _import_aiohttp_quickly() -> None:

@@ -69,6 +69,7 @@ class Engine:
         """Held while time moves or the cluster is replaced."""
         self._stack = AsyncExitStack()
         self._up = asyncio.Event()
+        """Outside requests wait for it, so that none gets into a base or meets half a cluster."""
         self._answering: dict[int, asyncio.Transport | None] = {}
 
     async def start(self) -> None:
@@ -87,6 +88,7 @@ class Engine:
                 base = bases[name] = await self.snapshot()
                 await self._halt()
             await self._boot(base, options.start)
+            self._up.set()
         except BaseException:
             await self.stop()
             raise
@@ -103,6 +105,7 @@ class Engine:
         async with self.moving:
             await self._halt()
             await self._boot(snapshot, time_of(snapshot))
+            self._up.set()
 
     async def _boot(self, snapshot: Snapshot | None, now: Instant | None) -> None:
         site, options = self.site, self.options
@@ -123,7 +126,6 @@ class Engine:
         self._stack.push_async_callback(self._send_clients_away)
         await self.clock.settle()
         self.store.recent.clear()
-        self._up.set()
 
     def _new_machines(self) -> Machines:
         scripts = Scripts()

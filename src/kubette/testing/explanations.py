@@ -107,7 +107,7 @@ def _troubles(obj: Object) -> Iterator[str]:
 def _changes(engine: Engine) -> Iterator[str]:
     for change in engine.store.recent:
         obj = change.record.decode()
-        fields = describe_change(change.previous and change.previous.decode(), None if change.deleted else obj)
+        fields = describe_change(change.previous.decode() if change.previous else None, None if change.deleted else obj)
         who = next((f" by {manager}" for manager, _ in fields if manager), "")
         more = f"; and {len(fields) - _MOST_FIELDS} more" if len(fields) > _MOST_FIELDS else ""
         if fields:

@@ -8,8 +8,9 @@ import pytest
 
 if TYPE_CHECKING:
     from kubette.testing.cluster import Cluster
+    from kubette.testing.site import Site
 
-_SITE = pytest.StashKey["Site"]()
+_SITE: "pytest.StashKey[Site]" = pytest.StashKey()
 _FIXTURES = ("kubette_cluster", "kubette_session_cluster")
 _NOT_TURNED_ON = """\
 kubette's fixtures need this line in the pytest configuration (pytest.ini, or pytest's table in pyproject.toml):

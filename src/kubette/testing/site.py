@@ -2,7 +2,6 @@
 
 import asyncio
 import concurrent.futures
-import sys
 import tempfile
 import threading
 from collections.abc import Coroutine
@@ -15,6 +14,7 @@ from aiohttp import web
 from kubette.api.status import ServiceUnavailable
 from kubette.apiserver.listener import Answering, listening
 from kubette.apiserver.responses import error_response
+from kubette.base.tasks import new_loop
 from kubette.cluster.keys import load_keys
 from kubette.cluster.kubeconfig import write_kubeconfig
 from kubette.cluster.running import ADMIN
@@ -23,14 +23,6 @@ from kubette.cluster.settings import Settings
 from kubette.cluster.snapshots import Snapshot
 
 _T = TypeVar("_T")
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 class Site:
@@ -49,7 +41,7 @@ class Site:
         self.url = f"https://{LOOPBACK}:{self.port}"
         credential = self.keys.authority.issue_client(ADMIN.name, ADMIN.groups)
         write_kubeconfig(self.kubeconfig, self.url, self.keys.authority.certificate, credential)
-        self._loop = _new_loop()
+        self._loop = new_loop()
         self._thread = threading.Thread(target=self._work, name="kubette", daemon=True)
         self._thread.start()
         self.run(self._listen())
