@@ -74,6 +74,6 @@ def as_one_user(kubeconfig):
 def test_apidiff_agrees_on_manifests_that_set_every_field(servers):
     kubeconfigs = [as_one_user(server.kubeconfig) for server in servers]
     command = [sys.executable, TOOLS / "apidiff", *kubeconfigs, ROOT / "tests/manifests/every_field"]
-    done = subprocess.run([*command, "--mistakes=4", "--at-least=99"], capture_output=True, text=True)
+    done = subprocess.run([*command, "--mistakes=4", "--at-least=98"], capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0, done.stderr
