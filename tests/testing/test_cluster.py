@@ -158,7 +158,7 @@ def test_a_snapshot_in_a_file(kit, tmp_path):
     text = path.read_text()
     for spoilt, complaint in ((text.replace('"version":1', '"version":2', 1), "newer kubette"), (text[:99], "damaged")):
         path.write_text(spoilt)
-        with pytest.raises(Exception, match=complaint):
+        with pytest.raises(ValueError, match=complaint):
             Snapshot.load(path)
 
 

@@ -15,6 +15,10 @@ from kubette.store.memory import MemoryStore
 FORMAT, FORMAT_VERSION = "kubette-snapshot", 1
 
 
+class Unreadable(UserError, ValueError):
+    pass
+
+
 class _Header(msgspec.Struct):
     format: str
     version: int
@@ -49,21 +53,21 @@ class Snapshot:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Snapshot":
-        """Read what `save` or `kubette snapshot save` wrote."""
+        """Read what `save` or `kubette snapshot save` wrote. Raises ValueError for any other file."""
         data = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
         try:
             header = msgspec.json.decode(data, type=_Header)
             if header.format != FORMAT:
-                raise ValueError(f"its format is {header.format[:40]!r}")
+                raise msgspec.DecodeError(f"its format is {header.format[:40]!r}")
             if header.version > FORMAT_VERSION:
-                raise UserError(f"{path} has format {header.version}, which needs a newer kubette than this one")
+                raise Unreadable(f"{path} has format {header.version}, which needs a newer kubette than this one")
             content = msgspec.json.decode(data, type=_File)
             for entry in content.objects:
                 msgspec.json.decode(entry.object, type=_Stored)
             if len({(each.resource, each.namespace, each.name) for each in content.objects}) < len(content.objects):
-                raise ValueError("it holds an object twice")
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise UserError(f"{path} is not a kubette snapshot, or is damaged: {error}") from None
+                raise msgspec.DecodeError("it holds an object twice")
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Unreadable(f"{path} is not a kubette snapshot, or is damaged: {error}") from None
         return Snapshot(content)
 
 
