@@ -89,6 +89,8 @@ def test_a_stuck_rollout_scales_in_proportion(k8s):
 def test_a_stuck_rollout_exceeds_its_deadline_and_can_be_rolled_over(k8s):
     deploy(k8s, progressDeadlineSeconds=600)
     change_template(k8s, "deployments", version(2, ready=False))
+    # An edit that comes before the controller has reported the new rollout makes it lose track of that rollout.
+    wait_progress(k8s, "ReplicaSetUpdated")
     k8s.patch("deployments", "web", {"spec": {"progressDeadlineSeconds": 1}})
     stuck = wait_progress(k8s, "ProgressDeadlineExceeded")
     assert (condition(stuck, "Progressing")["status"], condition(stuck, "Available")["status"]) == ("False", "True")
