@@ -2,8 +2,10 @@
 
 import ipaddress
 from datetime import UTC, datetime
+from functools import partial
 
 from tests.e2e.scenario import condition, is_true, pod
+from tests.e2e.workloads import version, workload
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
 
@@ -31,9 +33,17 @@ def wait_for_taints(k8s, expected, seconds=60):
 
 def run_there(k8s, name, **spec):
     k8s.create(pod(name, nodeName=k8s.namespace, **spec))
-    k8s.patch(
-        "pods", name, {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}, "status"
-    )
+    report_running(k8s, name)
+
+
+def report_running(k8s, name):
+    status = {"phase": "Running", "podIP": "10.244.250.9", "conditions": [{"type": "Ready", "status": "True"}]}
+    return k8s.patch("pods", name, {"status": status}, "status")
+
+
+def wait_for_endpoint(k8s, ready):
+    slices = partial(k8s.list, "endpointslices", "kubernetes.io/service-name=patient")
+    k8s.eventually(slices, lambda found: found[0]["endpoints"][0]["conditions"]["ready"] == ready)
 
 
 def test_each_node_gets_its_own_pod_range(k8s):
@@ -57,20 +67,27 @@ def test_conditions_and_cordons_become_taints(k8s):
 def test_a_silent_node_is_tainted_and_its_pods_are_evicted_after_their_tolerations(k8s):
     orphanage = f"{k8s.namespace}-absent"
     add_node(k8s)
-    run_there(
-        k8s,
-        "hasty",
-        tolerations=[{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}],
-    )
-    run_there(k8s, "patient")
+    briefly = [{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}]
+    k8s.create(workload("StatefulSet", template=version(1, nodeName=k8s.namespace, tolerations=briefly)))
+    k8s.wait("pods", "web-0")
+    member = report_running(k8s, "web-0")["metadata"]["uid"]
+    run_there(k8s, "patient", labels={"app": "patient"})
+    service = {"selector": {"app": "patient"}, "ports": [{"port": 80}]}
+    k8s.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "patient"}, "spec": service})
+    wait_for_endpoint(k8s, ready=True)
     k8s.create(pod("homeless", nodeName=orphanage))
     node = wait_for_taints(k8s, {(UNREACHABLE, "NoSchedule"), (UNREACHABLE, "NoExecute")}, 90)
     assert condition(node, "Ready")["reason"] == "NodeStatusUnknown"
-    hasty = k8s.wait("pods", "hasty", lambda found: found["metadata"]["deletionTimestamp"])
-    assert condition(hasty, "DisruptionTarget")["reason"] == "DeletionByTaintManager"
+    evicted = k8s.wait("pods", "web-0", lambda found: found["metadata"]["deletionTimestamp"])
+    assert condition(evicted, "DisruptionTarget")["reason"] == "DeletionByTaintManager"
     patient = k8s.wait("pods", "patient", lambda found: not is_true(found, "Ready"))
     assert "deletionTimestamp" not in patient["metadata"]
+    wait_for_endpoint(k8s, ready=False)
+    # Only its node can tell that the pod has stopped, so until then the StatefulSet makes no other.
+    assert [each["metadata"]["uid"] for each in k8s.list("pods", "app=web")] == [member]
     report(k8s, True)
     wait_for_taints(k8s, set())
+    report_running(k8s, "patient")
+    wait_for_endpoint(k8s, ready=True)
     # The wait for silence has also covered the quarantine of a pod whose node does not exist.
     k8s.wait_gone("pods", "homeless")
