@@ -18,9 +18,9 @@ up: $(VENV)/installed
 test: tools
 	$(VENV)/bin/pytest --numprocesses=auto --dist=loadfile $(TESTS) $(ARGS)
 
-# What real clients do against the server, which is what a new Python's TLS and asyncio can break.
+# Real clients and real nodes, which is what another Python's TLS, asyncio and system calls can break.
 test-clients:
-	$(MAKE) test TESTS="tests/clients tests/cli"
+	$(MAKE) test TESTS="tests/clients tests/cli tests/cluster"
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check

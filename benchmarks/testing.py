@@ -1,4 +1,4 @@
-"""What the test kit costs: `python -m benchmarks.testing`. Times are CPU seconds of this process."""
+"""What the test kit costs: `python -m benchmarks.testing`. Times are real seconds."""
 
 import gc
 import os
@@ -25,10 +25,10 @@ def fresh_clusters(count):
     for number in range(count + 10):
         if number == 10:
             print("after 10 clusters:", held())
-        began = time.process_time()
+        began = time.perf_counter()
         with Cluster(nodes=3):
             pass
-        seconds.append(time.process_time() - began)
+        seconds.append(time.perf_counter() - began)
     print(f"after {count} more:", held())
     median, mean = statistics.median(seconds[10:]), statistics.mean(seconds[10:])
     print(f"a fresh cluster, from start to stop: median {median:.3f} s, mean {mean:.3f} s")
@@ -55,9 +55,9 @@ def repeat(scenario, runs):
     seconds, outcomes = [], set()
     for _ in range(runs):
         with Cluster(nodes=3, clock="virtual", start=START, seed=0) as cluster:
-            began = time.process_time()
+            began = time.perf_counter()
             scenario(cluster)
-            seconds.append(time.process_time() - began)
+            seconds.append(time.perf_counter() - began)
             pods = [(pod["metadata"]["uid"], pod["spec"], pod["status"]) for pod in cluster.list("pods")]
             outcomes.add(repr((cluster.now, pods)))
     print(f"{scenario.__name__}: median {statistics.median(seconds):.2f} s, {len(outcomes)} outcome(s) in {runs} runs")

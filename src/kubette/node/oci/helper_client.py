@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -176,7 +177,8 @@ class Helper:
 
 
 def memory_file() -> IO[bytes]:
-    return os.fdopen(os.memfd_create("kubette"), "w+b")
+    # conda's Pythons have no os.memfd_create.
+    return tempfile.TemporaryFile(dir="/dev/shm")
 
 
 def text_of(file: IO[bytes]) -> str:
