@@ -19,7 +19,7 @@ from tests.support.programs import require
 from tests.support.workloads import workload
 
 ALL = {controller.name for controller in CONTROLLERS}
-OFF = {controller.name for controller in OFF_BY_DEFAULT}
+OFF = set(OFF_BY_DEFAULT)
 USUAL = ALL - OFF
 
 
@@ -55,6 +55,10 @@ async def test_a_controller_that_is_off_does_nothing(start_cluster):
     await cluster.client.create(REPLICA_SETS, workload("ReplicaSet", "set"))
     await cluster.settle()
     assert [pod["metadata"]["generateName"] for pod in await cluster.client.list(PODS)] == ["set-"]
+
+
+def test_each_entry_leads_to_the_controller_of_its_name():
+    assert [entry.load().name for entry in CONTROLLERS] == [entry.name for entry in CONTROLLERS]
 
 
 def test_the_manual_lists_each_controller_as_the_roster_has_it():

@@ -1,6 +1,5 @@
 """Health checks, metrics and the version."""
 
-import platform
 import sys
 from collections.abc import Callable, Mapping
 
@@ -38,6 +37,8 @@ def add_health(routes: Routes, checks: Mapping[str, Callable[[], str]]) -> None:
 
 def add_version(routes: Routes, emulated_version: str) -> None:
     async def page(_: web.BaseRequest) -> web.Response:
+        import platform
+
         major, minor, _patch = KUBERNETES_VERSION.split(".")
         emulated_minor, machine = emulated_version.partition(".")[2], platform.machine().lower()
         return json_response(

@@ -18,6 +18,7 @@ and each indented line is one of
 Among the verbs, `read` stands for get, list and watch, and `write` for those that change objects.
 """
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,8 +31,13 @@ _VERBS = {"read": ("get", "list", "watch"), "write": ("create", "delete", "delet
 _EVENTS = "create patch update | core events.k8s.io | events"
 
 
-def default_objects() -> Iterator[Object]:
-    """Each role, followed by its binding if it has one."""
+@functools.cache
+def default_objects() -> tuple[Object, ...]:
+    """Each role, followed by its binding if it has one. They are shared: copy before changing one."""
+    return tuple(_read_tables())
+
+
+def _read_tables() -> Iterator[Object]:
     for table in _TABLES:
         for paragraph in Path(__file__).with_name(table).read_text().strip().split("\n\n"):
             lines = [line.strip() for line in paragraph.splitlines() if not line.startswith("#")]

@@ -1,5 +1,6 @@
 """The API without its listener: the kinds, admission and authorization around a store."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -117,15 +118,17 @@ class ControlPlane:
             self.metrics,
         )
 
+    async def _ensure_namespace(self, name: str) -> None:
+        # Even a create that changes nothing would be sent to users' webhooks, which may not be up yet.
+        if not await self._own.client.find(NAMESPACES, Key("", name)):
+            with suppress(AlreadyExists):
+                await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+
     async def start(self, host: str, port: int) -> None:
         """Returns once requests can be served. The `kubernetes` Service leads to `host` and `port`."""
         self._own.tasks.spawn(self.webhooks.close_at_end(), "webhook connections")
         await seed_rbac(self.storage, self.catalog)
-        for name in _SYSTEM_NAMESPACES:
-            # Even a create that changes nothing would be sent to users' webhooks, which may not be up yet.
-            if not await self._own.client.find(NAMESPACES, Key("", name)):
-                with suppress(AlreadyExists):
-                    await self._own.client.create(NAMESPACES, {"metadata": {"name": name}})
+        await asyncio.gather(*map(self._ensure_namespace, _SYSTEM_NAMESPACES))
         self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
         await start_upkeep(self._dependencies, host, port)
         # What a user's policy refuses must not stop the start.

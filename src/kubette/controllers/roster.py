@@ -1,87 +1,108 @@
 """Every controller, and the choice among them."""
 
+import pkgutil
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from kubette.api import ids
 from kubette.base.errors import UserError
 from kubette.control.reconciler import Reconciler
-from kubette.controllers.autoscaling.controller import Autoscalers
-from kubette.controllers.batch.cron_job import CronJobs
-from kubette.controllers.batch.job.controller import Jobs
-from kubette.controllers.batch.time_to_live import TimeToLive
-from kubette.controllers.bootstrap_tokens import BootstrapSigner, TokenCleaner
-from kubette.controllers.certificates import CertificateApprover, CertificateCleaner, CertificateSigner
-from kubette.controllers.cluster.garbage_collector import GarbageCollector
-from kubette.controllers.cluster.namespace_contents import DefaultServiceAccounts, RootCaPublisher
-from kubette.controllers.cluster.namespaces import NamespaceController
-from kubette.controllers.cluster.node_ipam import NodeIpam
-from kubette.controllers.cluster.node_lifecycle import NodeLifecycle
-from kubette.controllers.cluster.node_ttl import NodeTtl
-from kubette.controllers.cluster.pod_collector import PodCollector
-from kubette.controllers.cluster.resource_quota import ResourceQuotas
-from kubette.controllers.cluster.service_cidrs import ServiceCidrController
-from kubette.controllers.cluster.taint_eviction import TaintEviction
-from kubette.controllers.disruption import DisruptionBudgets
-from kubette.controllers.endpoints.legacy import EndpointsController
-from kubette.controllers.endpoints.mirroring import EndpointSliceMirroring
-from kubette.controllers.endpoints.slices import EndpointSliceController
-from kubette.controllers.policy_status import PolicyStatus
-from kubette.controllers.role_aggregation import RoleAggregation
-from kubette.controllers.storage.attachments import AttachDetach
-from kubette.controllers.storage.binder import VolumeBinder
-from kubette.controllers.storage.ephemeral import EphemeralVolumes
-from kubette.controllers.storage.expansion import VolumeExpander
-from kubette.controllers.storage.local import LocalProvisioner
-from kubette.controllers.storage.protection import AttributesClassProtection, ClaimProtection, VolumeProtection
-from kubette.controllers.token_secrets import TokenSecrets
-from kubette.controllers.workloads.daemon_set.controller import DaemonSets
-from kubette.controllers.workloads.deployment.controller import Deployments
-from kubette.controllers.workloads.replica_set import ReplicaSets, ReplicationControllers
-from kubette.controllers.workloads.stateful_set.controller import StatefulSets
 
-CONTROLLERS: tuple[type[Reconciler], ...] = (
-    Autoscalers,
-    DisruptionBudgets,
-    CronJobs,
-    Jobs,
-    TimeToLive,
-    DaemonSets,
-    CertificateApprover,
-    CertificateCleaner,
-    CertificateSigner,
-    TokenSecrets,
-    DefaultServiceAccounts,
-    Deployments,
-    GarbageCollector,
-    NamespaceController,
-    NodeIpam,
-    NodeLifecycle,
-    NodeTtl,
-    BootstrapSigner,
-    TokenCleaner,
-    PodCollector,
-    ReplicaSets,
-    ReplicationControllers,
-    ResourceQuotas,
-    RootCaPublisher,
-    StatefulSets,
-    TaintEviction,
-    AttachDetach,
-    AttributesClassProtection,
-    ClaimProtection,
-    EphemeralVolumes,
-    LocalProvisioner,
-    VolumeBinder,
-    VolumeExpander,
-    VolumeProtection,
-    EndpointsController,
-    EndpointSliceController,
-    EndpointSliceMirroring,
-    PolicyStatus,
-    RoleAggregation,
-    ServiceCidrController,
+
+class Entry(NamedTuple):
+    name: str
+    place: str
+    """Its module in this package, and its class."""
+    needed_for: tuple[ids.ResourceId, ...] = ()
+    """It has nothing to do until one of these has an object, and so is not even imported. With none, it always runs."""
+
+    def load(self) -> type[Reconciler]:
+        controller: type[Reconciler] = pkgutil.resolve_name(f"{__package__}.{self.place}")
+        return controller
+
+
+CONTROLLERS = (
+    Entry("bootstrap-signer-controller", "bootstrap_tokens:BootstrapSigner"),
+    Entry(
+        "certificatesigningrequest-approving-controller",
+        "certificates:CertificateApprover",
+        (ids.CERTIFICATE_SIGNING_REQUESTS,),
+    ),
+    Entry(
+        "certificatesigningrequest-cleaner-controller",
+        "certificates:CertificateCleaner",
+        (ids.CERTIFICATE_SIGNING_REQUESTS,),
+    ),
+    Entry(
+        "certificatesigningrequest-signing-controller",
+        "certificates:CertificateSigner",
+        (ids.CERTIFICATE_SIGNING_REQUESTS,),
+    ),
+    Entry("clusterrole-aggregation-controller", "role_aggregation:RoleAggregation"),
+    Entry("cronjob-controller", "batch.cron_job:CronJobs", (ids.CRON_JOBS,)),
+    Entry("daemonset-controller", "workloads.daemon_set.controller:DaemonSets", (ids.DAEMON_SETS,)),
+    Entry("deployment-controller", "workloads.deployment.controller:Deployments", (ids.DEPLOYMENTS,)),
+    Entry("disruption-controller", "disruption:DisruptionBudgets", (ids.POD_DISRUPTION_BUDGETS,)),
+    Entry("endpoints-controller", "endpoints.legacy:EndpointsController"),
+    Entry("endpointslice-controller", "endpoints.slices:EndpointSliceController"),
+    Entry("endpointslice-mirroring-controller", "endpoints.mirroring:EndpointSliceMirroring"),
+    Entry("ephemeral-volume-controller", "storage.ephemeral:EphemeralVolumes", (ids.PODS,)),
+    Entry("garbage-collector-controller", "cluster.garbage_collector:GarbageCollector"),
+    Entry(
+        "horizontal-pod-autoscaler-controller", "autoscaling.controller:Autoscalers", (ids.HORIZONTAL_POD_AUTOSCALERS,)
+    ),
+    Entry("job-controller", "batch.job.controller:Jobs", (ids.JOBS, ids.PODS)),
+    Entry("local-path-provisioner", "storage.local:LocalProvisioner"),
+    Entry("namespace-controller", "cluster.namespaces:NamespaceController"),
+    Entry("node-ipam-controller", "cluster.node_ipam:NodeIpam"),
+    Entry("node-lifecycle-controller", "cluster.node_lifecycle:NodeLifecycle"),
+    Entry(
+        "persistentvolume-attach-detach-controller",
+        "storage.attachments:AttachDetach",
+        (ids.PERSISTENT_VOLUMES, ids.VOLUME_ATTACHMENTS, ids.PODS),
+    ),
+    Entry(
+        "persistentvolume-binder-controller",
+        "storage.binder:VolumeBinder",
+        (ids.PERSISTENT_VOLUMES, ids.PERSISTENT_VOLUME_CLAIMS),
+    ),
+    Entry("persistentvolume-expander-controller", "storage.expansion:VolumeExpander", (ids.PERSISTENT_VOLUME_CLAIMS,)),
+    Entry("persistentvolume-protection-controller", "storage.protection:VolumeProtection", (ids.PERSISTENT_VOLUMES,)),
+    Entry(
+        "persistentvolumeclaim-protection-controller",
+        "storage.protection:ClaimProtection",
+        (ids.PERSISTENT_VOLUME_CLAIMS,),
+    ),
+    Entry("pod-garbage-collector-controller", "cluster.pod_collector:PodCollector", (ids.PODS,)),
+    Entry("replicaset-controller", "workloads.replica_set:ReplicaSets", (ids.REPLICA_SETS,)),
+    Entry(
+        "replicationcontroller-controller",
+        "workloads.replica_set:ReplicationControllers",
+        (ids.REPLICATION_CONTROLLERS,),
+    ),
+    Entry("resourcequota-controller", "cluster.resource_quota:ResourceQuotas", (ids.RESOURCE_QUOTAS,)),
+    Entry("root-ca-certificate-publisher-controller", "cluster.namespace_contents:RootCaPublisher"),
+    Entry("service-cidr-controller", "cluster.service_cidrs:ServiceCidrController"),
+    Entry("serviceaccount-controller", "cluster.namespace_contents:DefaultServiceAccounts"),
+    Entry("serviceaccount-token-controller", "token_secrets:TokenSecrets", (ids.SECRETS,)),
+    Entry("statefulset-controller", "workloads.stateful_set.controller:StatefulSets", (ids.STATEFUL_SETS,)),
+    Entry("taint-eviction-controller", "cluster.taint_eviction:TaintEviction", (ids.PODS,)),
+    Entry("token-cleaner-controller", "bootstrap_tokens:TokenCleaner"),
+    Entry("ttl-after-finished-controller", "batch.time_to_live:TimeToLive", (ids.JOBS,)),
+    Entry("ttl-controller", "cluster.node_ttl:NodeTtl"),
+    Entry(
+        "validatingadmissionpolicy-status-controller",
+        "policy_status:PolicyStatus",
+        (ids.VALIDATING_ADMISSION_POLICIES,),
+    ),
+    Entry(
+        "volumeattributesclass-protection-controller",
+        "storage.protection:AttributesClassProtection",
+        (ids.VOLUME_ATTRIBUTES_CLASSES,),
+    ),
 )
 
-OFF_BY_DEFAULT = (BootstrapSigner, TokenCleaner)
+OFF_BY_DEFAULT = ("bootstrap-signer-controller", "token-cleaner-controller")
 ABSENT = (
     "cloud-node-lifecycle-controller",
     "device-taint-eviction-controller",
@@ -115,10 +136,10 @@ _ALIASES = {
 }
 
 
-def chosen_controllers(words: Sequence[str]) -> list[type[Reconciler]]:
+def chosen_controllers(words: Sequence[str]) -> list[Entry]:
     """By upstream's syntax: `*` is the usual ones, `name` turns one on and `-name` off. The first mention counts."""
     by_name = {_plain(controller.name): controller for controller in CONTROLLERS}
-    wishes: dict[type[Reconciler], bool] = {}
+    wishes: dict[Entry, bool] = {}
     for word in words:
         name = word.removeprefix("-")
         plain = _plain(_ALIASES.get(name, name))
@@ -130,7 +151,7 @@ def chosen_controllers(words: Sequence[str]) -> list[type[Reconciler]]:
         elif word != "*":
             known = ", ".join(sorted(controller.name for controller in CONTROLLERS))
             raise UserError(f"--controllers: {name!r} is not a controller. These are: {known}")
-    return [each for each in CONTROLLERS if wishes.get(each, "*" in words and each not in OFF_BY_DEFAULT)]
+    return [each for each in CONTROLLERS if wishes.get(each, "*" in words and each.name not in OFF_BY_DEFAULT)]
 
 
 def _plain(name: str) -> str:
