@@ -1,7 +1,7 @@
 """Times launch to a usable cluster, kubette beside the reference cluster: `make startup`.
 
 Usable means that a client with the new kubeconfig sees the default service account, which a controller makes and
-every pod needs. Each run starts on an empty data directory, and the two take turns.
+every pod needs. Each run starts on an empty data directory, and all take turns.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from tests.support.rest import Rest
 KUBETTE = [sys.executable, "-m", "kubette", "up", "--port=0"]
 COMMANDS = {
     "reference cluster, no node": [sys.executable, TOOLS / "reference-cluster"],
+    "kubette, no node": [*KUBETTE, "--nodes=0"],
     "kubette, 1 simulated node": [*KUBETTE, "--runtime=simulated"],
-    "kubette, --runtime auto": KUBETTE,
+    "kubette, 1 real node": [*KUBETTE, "--runtime=oci"],
 }
 
 
@@ -42,7 +43,7 @@ def seconds_until_usable(command):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=11)
     runs = [
         {name: seconds_until_usable(each) for name, each in COMMANDS.items()} for _ in range(parser.parse_args().runs)
     ]

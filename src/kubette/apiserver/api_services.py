@@ -73,8 +73,8 @@ async def publish_trust(client: Client, clients: Authority, proxy: Authority) ->
 
 class ApiServices(Reconciler):
     name = "apiservice-controller"
-    # Enough for all built-in groups to be registered in one commit.
-    width = 32
+    # Narrow, so that registering the built-in groups goes on beside start-up instead of before it.
+    width = 2
 
     def __init__(
         self, context: Context, catalog: Catalog, extensions: Extensions, services: ServiceDialer, proxy: Authority

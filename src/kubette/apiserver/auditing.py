@@ -1,9 +1,8 @@
 """Follows one HTTP request for the audit log."""
 
-from aiohttp import web
-
 from kubette.api.request import Request, User
 from kubette.api.status import ApiError
+from kubette.apiserver import web
 from kubette.auth.audit import AuditLog
 from kubette.auth.authorization import Authorizer
 from kubette.rules.access import Access

@@ -3,11 +3,10 @@
 import hashlib
 from typing import TypeAlias
 
-from aiohttp import web
-
 from kubette.api.objects import Object
 from kubette.api.status import NotFound
 from kubette.api.versions import version_rank
+from kubette.apiserver import web
 from kubette.apiserver.extensions import Extensions
 from kubette.apiserver.resource_lists import aggregated_resources, resource_lists
 from kubette.apiserver.routes import Routes, json_response

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import aiohttp
-from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
 from kubette.api.replies import Forward
 from kubette.api.status import ServiceUnavailable
+from kubette.apiserver import web
 from kubette.client.dialing import DialingConnector
 
 _CONNECT_SECONDS = 30

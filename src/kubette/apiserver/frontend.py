@@ -4,11 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 
-from aiohttp import web
-
 from kubette.api.replies import Handler, Listing, Reply, Single
 from kubette.api.request import Request, User
 from kubette.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
+from kubette.apiserver import web
 from kubette.apiserver.auditing import Trail
 from kubette.apiserver.extensions import Extensions
 from kubette.apiserver.forwarding import forward

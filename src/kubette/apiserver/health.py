@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable, Mapping
 
-from aiohttp import web
-
 from kubette import __version__
 from kubette.api.status import NotFound
 from kubette.api.versions import KUBERNETES_VERSION
+from kubette.apiserver import web
 from kubette.apiserver.routes import Routes, json_response
 from kubette.base.metrics import Metrics
 

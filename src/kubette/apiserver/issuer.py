@@ -1,7 +1,6 @@
 """OpenID discovery, with which others can verify service-account tokens."""
 
-from aiohttp import web
-
+from kubette.apiserver import web
 from kubette.apiserver.routes import Routes, json_response
 from kubette.base.signing import ALGORITHM, TokenKey
 from kubette.rules.tokens import ISSUER

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias, cast
 
-from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from kubette.apiserver import web
 from kubette.base.pki import Credential, present
 
 Answering: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]

@@ -5,11 +5,11 @@ import hashlib
 from collections.abc import Callable, Sequence
 
 import msgspec
-from aiohttp import web
 
 from kubette import __version__
 from kubette.api.status import NotFound
 from kubette.api.versions import KUBERNETES_VERSION
+from kubette.apiserver import web
 from kubette.apiserver.routes import Routes, json_response
 from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Action, Resource, Scale, Subresource

@@ -3,7 +3,6 @@
 import asyncio
 import re
 
-from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from kubette.api.ids import ResourceId
@@ -18,6 +17,7 @@ from kubette.api.status import (
     UnsupportedMediaType,
 )
 from kubette.api.timestamps import parse_duration
+from kubette.apiserver import web
 from kubette.base.tasks import aside
 from kubette.schema.bodies import parse_json, parse_yaml
 from kubette.schema.decode import DecodeError

@@ -4,12 +4,12 @@ import asyncio
 from contextlib import aclosing, closing, suppress
 
 import msgspec
-from aiohttp import web
 
 from kubette.api.replies import Event, Forward, Listing, Reply, Single, Stream
 from kubette.api.request import Request
 from kubette.api.status import ApiError
 from kubette.api.streams import Session, Tunnel
+from kubette.apiserver import web
 from kubette.apiserver.forwarding import forward
 from kubette.apiserver.negotiation import Format
 from kubette.apiserver.routes import json_response

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 import msgspec
-from aiohttp import web
+
+from kubette.apiserver import web
 
 Page: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 

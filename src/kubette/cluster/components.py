@@ -1,5 +1,6 @@
 """Starts the controllers and the scheduler, each when there is first something for it to do."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -14,12 +15,20 @@ from kubette.controllers.roster import Entry, chosen_controllers
 from kubette.node.node_status import RUNTIME_ANNOTATION
 from kubette.node.simulated.runtime import SimulatedRuntime
 
+_FOR_A_FIRST_POD = (
+    "node-ipam-controller",
+    "node-lifecycle-controller",
+    "root-ca-certificate-publisher-controller",
+    "serviceaccount-controller",
+)
+
 
 def _is_real(node: Object) -> bool:
     return annotations_of(node).get(RUNTIME_ANNOTATION) not in (None, SimulatedRuntime.name)
 
 
-def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
+def start_controllers(plane: ControlPlane, tasks: Tasks, ready: asyncio.Event | None = None) -> None:
+    """Those that a first pod does not need wait until the cluster is `ready`, and then start between requests."""
     context, keys = plane.context(CONTROLLER_MANAGER, "kube-controller-manager", tasks), plane.keys
     # What some controllers need besides the context.
     needs: dict[str, tuple[object, ...]] = {
@@ -35,8 +44,19 @@ def start_controllers(plane: ControlPlane, tasks: Tasks) -> None:
         client = reporting_denials(plane.client(controller_user(entry.name), "kube-controller-manager"))
         entry.load()(context._replace(client=client), *needs.get(entry.name, ())).start()
 
-    for entry in chosen_controllers(plane.settings.controllers):
-        _when_needed(context, entry.needed_for, partial(start, entry))
+    async def start_the_rest(entries: list[Entry]) -> None:
+        if ready:
+            await ready.wait()
+        for entry in entries:
+            _when_needed(context, entry.needed_for, partial(start, entry))
+            await asyncio.sleep(0)
+
+    chosen = chosen_controllers(plane.settings.controllers)
+    for entry in chosen:
+        if entry.name in _FOR_A_FIRST_POD:
+            start(entry)
+    rest = [entry for entry in chosen if entry.name not in _FOR_A_FIRST_POD]
+    context.clock.count(tasks.spawn(start_the_rest(rest), "controllers"), "starting the controllers")
     plane.running.add("controller-manager")
 
 

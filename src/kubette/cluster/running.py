@@ -1,5 +1,6 @@
 """A whole cluster, from start to stop."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
@@ -57,8 +58,9 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         except ApiError as error:  # Start-up writes too, so a full disk can stop it.
             raise UserError(f"cannot start: {error}") from error
         await stack.enter_async_context(serving(plane, bound))
+        ready = asyncio.Event()
         if not settings.api_only:
-            start_controllers(plane, tasks := await stack.enter_async_context(Tasks()))
+            start_controllers(plane, tasks := await stack.enter_async_context(Tasks()), ready)
             start_scheduler(plane, tasks)
         admin = plane.client(ADMIN, "kubette")
         nodes = await stack.enter_async_context(running_nodes(plane, admin))
@@ -66,4 +68,5 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         if settings.kubeconfig:
             credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)
             write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, credential)
+        ready.set()
         yield RunningCluster(url, admin, plane, nodes)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 
 import msgspec
-from aiohttp import web
 
 from kubette.api.ids import EVENTS, LEASES
 from kubette.api.objects import Key, Object
 from kubette.api.replies import Single
+from kubette.apiserver import web
 from kubette.base.clock import Clock, Instant, RealClock, VirtualClock, system_time
 from kubette.cluster.hosted import Machines, hosted_cluster
 from kubette.cluster.running import RunningCluster

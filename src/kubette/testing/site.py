@@ -9,9 +9,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from aiohttp import web
-
 from kubette.api.status import ServiceUnavailable
+from kubette.apiserver import web
 from kubette.apiserver.listener import Answering, listening
 from kubette.apiserver.responses import error_response
 from kubette.base.tasks import new_loop

@@ -4,11 +4,10 @@ import asyncio
 from collections import deque
 from typing import Any
 
-from aiohttp import web
-
 from kubette.api.replies import Handler, Reply
 from kubette.api.request import Request
 from kubette.api.status import ApiError, Expired
+from kubette.apiserver import web
 from kubette.apiserver.auditing import Trail
 from kubette.apiserver.frontend import Frontend
 from kubette.base.clock import Clock, VirtualClock

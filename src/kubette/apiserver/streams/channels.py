@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 
-from aiohttp import web
-
+from kubette.apiserver import web
 from kubette.apiserver.streams.links import Link, ProtocolError
 from kubette.base.tasks import until_first
 

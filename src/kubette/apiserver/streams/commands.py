@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
-from aiohttp import web
 
 from kubette.api.objects import Object
 from kubette.api.status import ApiError
 from kubette.api.streams import Output, Run, Session, Stdio, TerminalSize
+from kubette.apiserver import web
 from kubette.apiserver.streams.channels import Channel, NumberedChannels, converse
 from kubette.apiserver.streams.links import RawLink, WebSocketLink, upgrade_of
 from kubette.apiserver.streams.spdy import OPENING_SECONDS, SpdyStreams

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, cast
 
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType
 
 from kubette.api.status import BadRequest, Forbidden
+from kubette.apiserver import web
 
 MOST_MESSAGE_BYTES = 32 * 2**20
 _MOST_UNREAD_PIECES = 4

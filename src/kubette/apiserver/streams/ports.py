@@ -6,10 +6,9 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from aiohttp import web
-
 from kubette.api.status import ApiError, BadRequest
 from kubette.api.streams import Connect, Tunnel
+from kubette.apiserver import web
 from kubette.apiserver.streams.channels import Channel, NumberedChannels, converse
 from kubette.apiserver.streams.links import Link, RawLink, WebSocketLink, upgrade_of
 from kubette.apiserver.streams.spdy import OPENING_SECONDS, SpdyStreams, Stream
