@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from kubette.api.fields import Field
-from kubette.api.names import NameFormat, label_value, qualified_name
+from kubette.api.names import NameFormat, label_value, port_name, qualified_name
 
 Rule: TypeAlias = Callable[[Field], None]
 
@@ -165,6 +165,10 @@ def unique(key: str = "", *, even_empty: bool = False) -> Rule:
 immutable = always(lambda field: field.invalid("field is immutable") if field.changed else None)
 non_negative = at_least(0)
 port_number = between(1, 65535)
+
+
+def port_number_or_name(port: Field) -> None:
+    (named(port_name) if isinstance(port.value, str) else port_number)(port)
 
 
 def label_set(field: Field) -> None:

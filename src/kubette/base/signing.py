@@ -24,7 +24,7 @@ class TokenKey:
         der = self._key.public_key().public_bytes(
             serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
         )
-        return _base64(hashlib.sha256(der).digest())
+        return base64url(hashlib.sha256(der).digest())
 
     def sign(self, claims: dict[str, Any]) -> str:
         import jwt
@@ -42,9 +42,9 @@ class TokenKey:
 
     def public_jwk(self) -> dict[str, str]:
         point = self._key.public_key().public_numbers()
-        x, y = (_base64(number.to_bytes(32)) for number in (point.x, point.y))
+        x, y = (base64url(number.to_bytes(32)) for number in (point.x, point.y))
         return {"use": "sig", "kty": "EC", "kid": self._id, "crv": "P-256", "alg": ALGORITHM, "x": x, "y": y}
 
 
-def _base64(data: bytes) -> str:
+def base64url(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode().rstrip("=")

@@ -1,6 +1,5 @@
 """Signs the cluster's public address with each bootstrap token, and deletes tokens that have expired."""
 
-import base64
 import hmac
 import math
 import re
@@ -9,6 +8,7 @@ from collections.abc import Iterable
 from kubette.api.ids import CONFIG_MAPS, SECRETS
 from kubette.api.objects import Key, Object, name_of, uid_of
 from kubette.base.clock import Instant
+from kubette.base.signing import base64url
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.rules.bootstrap_tokens import NAME_PREFIX, NAMESPACE, SECRET_TYPE, expiry_of, token_data
@@ -19,15 +19,11 @@ _TOKENS = f"metadata.namespace={NAMESPACE},type={SECRET_TYPE}"
 _CLUSTER_INFO = f"metadata.namespace={CLUSTER_INFO.namespace},metadata.name={CLUSTER_INFO.name}"
 
 
-def _encoded(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
 def signature(content: str, public: str, private: str) -> str:
     """A JWS without its payload. kubeadm makes its own and compares the text, so the header's spelling is fixed."""
-    header = _encoded(f'{{"alg":"HS256","kid":"{public}"}}'.encode())
-    digest = hmac.digest(private.encode("latin-1"), f"{header}.{_encoded(content.encode())}".encode(), "sha256")
-    return f"{header}..{_encoded(digest)}"
+    header = base64url(f'{{"alg":"HS256","kid":"{public}"}}'.encode())
+    digest = hmac.digest(private.encode("latin-1"), f"{header}.{base64url(content.encode())}".encode(), "sha256")
+    return f"{header}..{base64url(digest)}"
 
 
 def _signs(secret: Object) -> bool:

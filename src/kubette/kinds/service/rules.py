@@ -2,10 +2,20 @@
 
 from collections.abc import Iterator
 
-from kubette.api.checks import each, fields, label_set, named, one_of, port_number, required, unique
+from kubette.api.checks import (
+    each,
+    fields,
+    label_set,
+    named,
+    one_of,
+    port_number,
+    port_number_or_name,
+    required,
+    unique,
+)
 from kubette.api.fields import Field
 from kubette.api.ips import cidr_warnings, ip_warnings, legacy_cidr, legacy_ip, name_not_ip, reachable_ip
-from kubette.api.names import dns_label, dns_subdomain, port_name, qualified_name
+from kubette.api.names import dns_label, dns_subdomain, qualified_name
 from kubette.kinds.service import shape
 from kubette.kinds.service.families import addresses_agree, primary_stays
 from kubette.kinds.shared.endpoint_ports import named_if_several, protocol
@@ -15,10 +25,6 @@ _OLD_TOPOLOGY, _TOPOLOGY = "service.kubernetes.io/topology-aware-hints", "servic
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _ONLY_LOAD_BALANCER = "may only be used when `type` is 'LoadBalancer'"
 _LONGEST_AFFINITY = 86400
-
-
-def _target_port(target: Field) -> None:
-    (named(port_name) if isinstance(target.value, str) else port_number)(target)
 
 
 def _no_port_twice(ports: Field) -> None:
@@ -37,7 +43,7 @@ _PORT = fields(
     name=named(dns_label),
     port=port_number,
     protocol=required(protocol),
-    targetPort=_target_port,
+    targetPort=port_number_or_name,
     appProtocol=named(qualified_name),
 )
 

@@ -2,9 +2,8 @@
 
 import re
 
-from kubette.api.checks import Rule, fields, must, named, non_negative, one_of, port_number, required
+from kubette.api.checks import Rule, fields, must, non_negative, one_of, port_number_or_name, required
 from kubette.api.fields import Field
-from kubette.api.names import port_name
 from kubette.api.objects import Object, dig
 
 _LINUX_SIGNALS = (
@@ -19,10 +18,6 @@ _SIGNALS = {
 }
 
 
-def _port(port: Field) -> None:
-    (named(port_name) if isinstance(port.value, str) else port_number)(port)
-
-
 def _headers(headers: Field) -> None:
     for header in headers.value:
         if not re.fullmatch("[-A-Za-z0-9]+", header["name"]):
@@ -33,9 +28,9 @@ def _headers(headers: Field) -> None:
 
 _ACTIONS: dict[str, Rule] = {
     "exec": fields(command=required()),
-    "httpGet": fields(port=_port, scheme=one_of("HTTP", "HTTPS"), httpHeaders=_headers),
-    "tcpSocket": fields(port=_port),
-    "grpc": fields(port=_port),
+    "httpGet": fields(port=port_number_or_name, scheme=one_of("HTTP", "HTTPS"), httpHeaders=_headers),
+    "tcpSocket": fields(port=port_number_or_name),
+    "grpc": fields(port=port_number_or_name),
     "sleep": fields(),
 }
 
