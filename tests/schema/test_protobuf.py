@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubette.rpc.wire import read_fields, write_field
 from kubette.schema.builtin import schema_of
 from kubette.schema.decode import DecodeError, decode
 from kubette.schema.limits import MOST_DEPTH
 from kubette.schema.protobuf import parse_protobuf
 from kubette.schema.table import all_kinds
-from kubette.schema.wire import read_fields, write_field
 from tests.support.programs import require
 
 FIELDS = st.integers(1, 8)

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
 from kubette.api.objects import Object
+from kubette.rpc.wire import read_fields, read_packed
 from kubette.schema.bodies import parse_json
 from kubette.schema.limits import MOST_DEPTH, too_deep
 from kubette.schema.model import DecodeError
 from kubette.schema.table import CRD, INT_OR_STRING, META, QUANTITY, RAW_TYPES, entry_of, type_name
-from kubette.schema.wire import read_fields, read_packed
 
 _MAGIC = b"k8s\0"
 _EPOCH = datetime.fromtimestamp(0, UTC)

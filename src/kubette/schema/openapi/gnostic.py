@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from kubette.api.objects import Object
-from kubette.schema.wire import write_field
+from kubette.rpc.wire import write_field
 
 _METHODS = {"get": 2, "put": 3, "post": 4, "delete": 5, "patch": 8}
 

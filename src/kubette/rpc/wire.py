@@ -1,5 +1,6 @@
 """The protobuf wire format, as far as kubette reads and writes it."""
 
+import struct
 from collections.abc import Iterator
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -36,7 +37,9 @@ def read_packed(content: bytes) -> Iterator[int]:
         yield value
 
 
-def write_field(number: int, content: int | str | bytes) -> bytes:
+def write_field(number: int, content: int | float | str | bytes) -> bytes:
+    if isinstance(content, float):
+        return _write_varint(number << 3 | _FIXED64) + struct.pack("<d", content)
     if isinstance(content, int):
         return _write_varint(number << 3 | _VARINT) + _write_varint(content % 2**64)
     data = content.encode() if isinstance(content, str) else content

@@ -1,0 +1,1 @@
+"""gRPC with messages as dicts. Importing `channel` or `server` is slow, so do it on first use."""
