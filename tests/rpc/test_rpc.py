@@ -43,10 +43,12 @@ def test_noise_is_a_message_or_a_value_error(noise):
 
 
 def test_packed_numbers_are_read():
-    packed = write_field(2, b"\x01\xac\x02")
     assert api("pod_resources").decode(write_field(3, b"\x01\xac\x02"), "v1.ContainerResources")["cpu_ids"] == [1, 300]
+
+
+def test_a_field_of_another_type_is_refused():
     with pytest.raises(ValueError, match="wire type"):
-        ETCD.decode(packed, "mvccpb.KeyValue")
+        ETCD.decode(write_field(2, "text"), "mvccpb.KeyValue")
 
 
 def test_deep_nesting_is_refused():

@@ -26,4 +26,5 @@ class Codec(CodecBase):
 
 
 def signature(method: Method) -> tuple[Cardinality, Any, Any]:
-    return Cardinality((method.request_streams, method.reply_streams)), method.request, method.reply
+    shape = "_".join("STREAM" if streams else "UNARY" for streams in (method.request_streams, method.reply_streams))
+    return Cardinality[shape], method.request, method.reply

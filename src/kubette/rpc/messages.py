@@ -125,6 +125,5 @@ def _bytes(content: int | bytes) -> bytes:
 
 @functools.cache
 def api(table: str) -> Api:
-    return Api(
-        msgspec.json.decode((resources.files(__package__) / "tables" / f"{table}.json").read_bytes(), type=_Table)
-    )
+    file = resources.files(__package__) / "tables" / f"{table}.json"
+    return Api(msgspec.json.decode(file.read_bytes(), type=_Table))
