@@ -3,9 +3,10 @@
 import argparse
 import importlib
 import os
+import re
 from collections.abc import Callable
 from functools import partial
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 
 from kubette import __version__
@@ -102,7 +103,12 @@ def _add_client_commands(command: Callable[..., argparse.ArgumentParser]) -> Non
 def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("--kubeconfig", type=_path, metavar="FILE", help="where to write it (default: in the data directory)")
-    flag("--port", type=_number(65535), default=6443, metavar="N", help="on loopback; 0 picks one (default: 6443)")
+    flag("--port", type=_number(65535), default=6443, metavar="N", help="0 picks one (default: 6443)")
+    flag("--bind", type=_address, default=Settings.bind, metavar="IP", help="where to listen (default: %(default)s)")
+    purpose = "where other machines reach this server (default: --bind, or else the default route's address)"
+    flag("--advertise-address", type=_reachable, metavar="IP", help=purpose)
+    purpose = "more names or addresses for the serving certificate; may repeat"
+    flag("--tls-san", type=_hosts, action="extend", default=[], metavar="LIST", help=purpose)
     flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many nodes to run (default: 1)")
     flag(
         "--runtime",
@@ -146,6 +152,24 @@ def _path(text: str) -> Path:
 
 def _words(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
+
+
+def _address(text: str) -> str:
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an IP address") from None
+
+
+def _reachable(text: str) -> str:
+    if ip_address(address := _address(text)).is_unspecified:
+        raise argparse.ArgumentTypeError(f"nobody can connect to {text}: give one of this machine's addresses")
+    return address
+
+
+def _hosts(text: str) -> list[str]:
+    hosts = _words(text.lower())
+    return [host if re.fullmatch(r"(\*\.)?([a-z0-9-]+\.)*[a-z0-9-]+", host) else _address(host) for host in hosts]
 
 
 def _gates(text: str) -> list[tuple[str, bool]]:

@@ -57,6 +57,8 @@ class ControlPlane:
         self.dialer = LocalDialer()
         self.metrics = Metrics()
         self.running: set[str] = set()
+        self.address = ("", 0)
+        """Where other machines reach this server, once it has started."""
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
         self._services, self.extensions = ServiceDialer(self._own.client, self.dialer), Extensions()
@@ -126,6 +128,7 @@ class ControlPlane:
 
     async def start(self, host: str, port: int) -> None:
         """Returns once requests can be served. The `kubernetes` Service leads to `host` and `port`."""
+        self.address = (host, port)
         self._own.tasks.spawn(self.webhooks.close_at_end(), "webhook connections")
         await seed_rbac(self.storage, self.catalog)
         await asyncio.gather(*map(self._ensure_namespace, _SYSTEM_NAMESPACES))

@@ -12,13 +12,14 @@ from kubette.base.clock import Clock
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
+from kubette.cluster.addresses import advertised_address, host_and_port, local_address
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.keys import load_keys
 from kubette.cluster.kubeconfig import read_kubeconfig, write_kubeconfig
 from kubette.cluster.nodes import Nodes, running_nodes
-from kubette.cluster.serving import LOOPBACK, bind, serving
+from kubette.cluster.serving import bind, serving
 from kubette.cluster.settings import Settings
 from kubette.rules.identities import MASTERS
 from kubette.store.contract import Store
@@ -45,8 +46,9 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
             stack.enter_context(data_dir.claimed())
         if settings.kubeconfig:
             read_kubeconfig(settings.kubeconfig)  # To refuse it before anything runs.
-        bound = stack.enter_context(bind(settings.port))
-        url = f"https://{LOOPBACK}:{bound.getsockname()[1]}"
+        bound = stack.enter_context(bind(settings.port, settings.bind))
+        host, port = advertised_address(settings), bound.getsockname()[1]
+        url = f"https://{host_and_port(local_address(settings), port)}"
         keys = load_keys(data_dir)
         store: Store = SqliteStore(data_dir.database) if data_dir else MemoryStore()
         stack.push_async_callback(store.close)
@@ -54,7 +56,7 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
         try:
-            await plane.start(LOOPBACK, bound.getsockname()[1])
+            await plane.start(host, port)
         except ApiError as error:  # Start-up writes too, so a full disk can stop it.
             raise UserError(f"cannot start: {error}") from error
         await stack.enter_async_context(serving(plane, bound))

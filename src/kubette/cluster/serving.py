@@ -1,5 +1,6 @@
 """Puts a control plane on the network."""
 
+import errno
 import socket
 import ssl
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
 from kubette.base.pki import Authority
+from kubette.cluster.addresses import advertised_address, host_and_port, local_address
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.settings import Settings
 
@@ -21,12 +23,14 @@ LOOPBACK = "127.0.0.1"
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 
 
-def bind(port: int) -> socket.socket:
+def bind(port: int, host: str = LOOPBACK) -> socket.socket:
     try:
-        return socket.create_server((LOOPBACK, port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         why = (error.strerror or str(error)).partition(" (while")[0]
-        raise UserError(f"cannot listen on {LOOPBACK}:{port}: {why}. Choose another --port, or 0 for any") from None
+        advice = "--bind" if error.errno == errno.EADDRNOTAVAIL else "--port, or 0 for any"
+        raise UserError(f"cannot listen on {host_and_port(host, port)}: {why}. Choose another {advice}") from None
 
 
 def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextManager[None]:
@@ -56,5 +60,6 @@ def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -
 
 def serving_tls(authority: Authority, settings: Settings) -> ssl.SSLContext:
     service_addresses = [str(cidr[1]) for cidr in settings.service_cidrs]
-    credential = authority.issue_server("kube-apiserver", [LOOPBACK, "localhost", *_SERVICE_NAMES, *service_addresses])
+    own = [LOOPBACK, "localhost", local_address(settings), advertised_address(settings), *settings.tls_sans]
+    credential = authority.issue_server("kube-apiserver", [*dict.fromkeys([*own, *_SERVICE_NAMES, *service_addresses])])
     return tls_context(credential, authority.certificate)

@@ -17,6 +17,19 @@ class Settings:
     kubeconfig: Path | None = None
     audit_log: Path | None = None
     port: int = 0
+    bind: str = "127.0.0.1"
+    advertise_address: str = ""
+    tls_sans: tuple[str, ...] = ()
+    """More names and addresses for the serving certificate."""
+    etcd: tuple[str, ...] = ()
+    """The members, each as HOST:PORT. With none, the store is in the data directory."""
+    etcd_prefix: str = "/kubette"
+    etcd_ca: Path | None = None
+    etcd_cert: Path | None = None
+    etcd_key: Path | None = None
+    secret_file: Path | None = None
+    server_name: str = ""
+    """Tells this server, and the nodes that it runs, from the others on its store."""
     nodes: int = 1
     runtime: Literal["auto", "oci", "simulated"] = "simulated"
     image_archives: tuple[Path, ...] = ()
