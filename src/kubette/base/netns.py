@@ -1,5 +1,6 @@
 """Where a real node and its network meet. Neither imports the other."""
 
+import asyncio
 import socket
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -34,3 +35,45 @@ class PodNetwork(Protocol):
         """Take note of a pod that an earlier run attached."""
 
     async def detach(self, addresses: Sequence[str]) -> None: ...
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+async def _socket_in(namespace: NetworkNamespace | None, address: str, kind: int) -> socket.socket:
+    made = (
+        await namespace.new_socket(family_of(address), kind) if namespace else socket.socket(family_of(address), kind)
+    )
+    made.setblocking(False)
+    return made
+
+
+async def listening_socket(
+    namespace: NetworkNamespace | None, address: str, port: int, kind: int = socket.SOCK_STREAM
+) -> socket.socket:
+    """A bound, non-blocking socket, for `sock=` of asyncio's servers. Without a namespace it is the host's."""
+    made = await _socket_in(namespace, address, kind)
+    try:
+        if kind == socket.SOCK_STREAM:
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        made.bind((address, port))
+        if kind == socket.SOCK_STREAM:
+            made.listen(socket.SOMAXCONN)
+    except BaseException:
+        made.close()
+        raise
+    return made
+
+
+async def connected_socket(
+    namespace: NetworkNamespace | None, address: str, port: int, kind: int = socket.SOCK_STREAM
+) -> socket.socket:
+    """A connected, non-blocking socket. Without a namespace it is the host's."""
+    made = await _socket_in(namespace, address, kind)
+    try:
+        await asyncio.get_running_loop().sock_connect(made, (address, port))
+    except BaseException:
+        made.close()
+        raise
+    return made

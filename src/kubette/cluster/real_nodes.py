@@ -23,7 +23,8 @@ class RealNode(NamedTuple):
     name: str
     runtime: OciRuntime
     namespace: NetworkNamespace
-    """For the node's ServiceProxy."""
+    fabric: Fabric
+    """Shared by the nodes of the machine."""
 
 
 async def stop_other_nodes(directory: Path, keep: Sequence[str] = ()) -> bool:
@@ -68,12 +69,13 @@ async def real_nodes(
                 for stack, name in zip(stacks, names, strict=True)
             )
             nodes = []
+            fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
             for number, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
-                fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
                 await fabric.connect(number, helper.network)
                 network = RoutedPodNetwork(helper.network, fabric, number)
                 running = OciRuntime.running(helper, network, images, clock, program=program)
-                nodes.append(RealNode(helper.hostname, await stack.enter_async_context(running), helper.network))
+                runtime = await stack.enter_async_context(running)
+                nodes.append(RealNode(helper.hostname, runtime, helper.network, fabric))
         except OSError as error:
             raise Unavailable(f"real nodes cannot be set up: {error}") from error
         yield nodes

@@ -57,8 +57,9 @@ async def _start(
     if not (services and pods):
         raise Unavailable("real containers need IPv4: add such a range to --service-cidr and --pod-cidr")
 
+    from kubette.cluster.node_network import start_node_network
     from kubette.cluster.real_nodes import real_nodes
-    from kubette.network.services import ServiceProxy
+    from kubette.network.settings import NetworkSettings
 
     nodes = await stack.enter_async_context(
         real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
@@ -66,8 +67,9 @@ async def _start(
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
+    network = NetworkSettings(settings.service_cidrs, settings.pod_cidrs)
     for node in nodes:
-        ServiceProxy(context, node.name, node.namespace, services[0]).start()
+        await start_node_network(context, node.name, node.namespace, network, node.fabric if node is nodes[0] else None)
     return {node.name: node.runtime for node in nodes}
 
 

@@ -1,0 +1,16 @@
+"""What can be chosen about the network of real nodes, and the addresses that are fixed."""
+
+from ipaddress import IPv4Network, IPv6Network
+from typing import NamedTuple
+
+EGRESS_RANGE = IPv4Network("198.19.255.0/24")
+HOST_ADDRESS = "198.19.255.2"
+"""Where pods find the loopback of the machine that they run on."""
+HOST_NAME = "host.kubette.internal"
+
+
+class NetworkSettings(NamedTuple):
+    service_cidrs: tuple[IPv4Network | IPv6Network, ...]
+    pod_cidrs: tuple[IPv4Network | IPv6Network, ...]
+    publish_address: str = "127.0.0.1"
+    """The host's address on which NodePorts, load balancers and the Ingress answer."""
