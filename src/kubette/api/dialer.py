@@ -34,6 +34,11 @@ class NodeUsage(NamedTuple):
     """The running containers of each pod that has some, by name."""
 
 
+class Page(NamedTuple):
+    content_type: str
+    body: bytes
+
+
 class NodeEndpoint(Protocol):
     """What a kubelet serves. Failures are the errors of `kubette.api.status`."""
 
@@ -48,6 +53,9 @@ class NodeEndpoint(Protocol):
     async def port_forward(self, pod: Key) -> Connect: ...
 
     async def usage(self) -> NodeUsage: ...
+
+    async def page(self, path: str) -> Page:
+        """What a plain GET of a path such as `/stats/summary` gives. Raises NotFound for one that is not served."""
 
     async def connect(self, address: str, port: int) -> socket.socket:
         """A TCP connection from the node to one of its pods. Raises OSError."""

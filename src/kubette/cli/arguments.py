@@ -131,6 +131,7 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
         purpose = f"{verb} these, as in 'LimitRanger,PodSecurity' (default: all are on)"
         flag(f"--{verb}-admission-plugins", type=_words, action="extend", default=[], metavar="LIST", help=purpose)
     flag("--scheduler-config", type=_path, metavar="FILE", help="a KubeSchedulerConfiguration")
+    flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
         purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"
         flag(f"--{name}-cidr", type=_networks, default=default, metavar="CIDR", help=purpose)

@@ -38,6 +38,7 @@ def up(options: argparse.Namespace) -> None:
         enable_admission_plugins=tuple(options.enable_admission_plugins),
         disable_admission_plugins=tuple(options.disable_admission_plugins),
         scheduler_config=options.scheduler_config,
+        kubelet_config=options.kubelet_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,
     )

@@ -33,6 +33,7 @@ from kubette.control.informers import Informers
 from kubette.node.agent import Agent
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host
+from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
 from kubette.node.node_status import RUNTIME_ANNOTATION, NodeSpec
 from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
@@ -51,10 +52,11 @@ class _Node(NamedTuple):
 
 
 class Nodes:
-    def __init__(self, plane: ControlPlane, admin: Client, tasks: Tasks) -> None:
+    def __init__(self, plane: ControlPlane, admin: Client, tasks: Tasks, config: KubeletConfig) -> None:
         self._plane, self._admin, self._tasks = plane, admin, tasks
         self._nodes: dict[str, _Node] = {}
         self._simulated = 0
+        self._config = config
         self.scripts = Scripts(self._look_again)
         self.script = self.scripts.add
 
@@ -85,7 +87,7 @@ class Nodes:
         if any(map(is_reserved, spec.labels)):
             await self._label(spec)
             spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
-        plane = self._plane
+        plane, spec = self._plane, spec._replace(config=self._config)
         direct = plane.context(node_user(spec.name), "kubelet", self._tasks)
         client = Client(link := Link(direct.client.send))
         context = direct._replace(client=client, informers=Informers(client, plane.clock, self._tasks))
@@ -135,12 +137,13 @@ class Nodes:
 async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nodes]:
     """Yields once every node is Ready."""
     settings = plane.settings
+    config = read_kubelet_config(settings.kubelet_config)
     names = [] if settings.api_only else [f"node-{number}" for number in range(settings.nodes)]
     async with AsyncExitStack() as stack:
         # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
         real = await stack.enter_async_context(real_runtimes(settings, plane, names))
-        nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()))
+        nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()), config)
         if not settings.api_only:
             await retire_others(admin, set(names))
         for name in names:

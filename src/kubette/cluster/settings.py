@@ -39,6 +39,7 @@ class Settings:
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
     scheduler_config: Path | None = None
+    kubelet_config: Path | None = None
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
     feature_gates: Mapping[str, bool] = field(default_factory=dict)

@@ -5,13 +5,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
-
-from kubette.api.dialer import NodeUsage, Usage
 from kubette.api.objects import Key, Object, dig
 from kubette.api.replies import Forward, Reply, Stream
-from kubette.api.status import BadRequest, NotFound, ServiceUnavailable
-from kubette.api.timestamps import format_time
+from kubette.api.status import BadRequest, MethodNotAllowed, ServiceUnavailable
 from kubette.client.dialing import unverified_tls
 from kubette.client.services import ServiceDialer
 from kubette.kinds.dependencies import Dependencies
@@ -74,31 +70,15 @@ async def _to_service(dependencies: Dependencies, write: Write, service: Object,
 
 
 async def _to_node(dependencies: Dependencies, write: Write, _: Object, address: _Address) -> Reply:
-    """A node has no HTTP server of its own, so this answers for it."""
+    if write.request.verb != "get":
+        raise MethodNotAllowed("a node's pages can only be read")
     node = dependencies.dialer.node(address.name)
-    match write.request.verb, write.request.remainder.strip("/"):
-        case "get", "healthz":
-            return Stream("text/plain", _once(b"ok"))
-        case "get", "stats/summary":
-            return Stream("application/json", _once(msgspec.json.encode(_summary(address.name, await node.usage()))))
-    raise NotFound("a kubette node serves only /healthz and /stats/summary")
+    page = await node.page("/" + write.request.remainder.strip("/"))
+    return Stream(page.content_type, _once(page.body))
 
 
 async def _once(content: bytes) -> AsyncGenerator[bytes, None]:
     yield content
-
-
-def _summary(name: str, usage: NodeUsage) -> Object:
-    def stats(used: Usage) -> Object:
-        time = format_time(usage.at)
-        cpu = {"time": time, "usageNanoCores": used.cpu_nanocores}
-        return {"cpu": cpu, "memory": {"time": time, "workingSetBytes": used.memory_bytes}}
-
-    pods = [
-        {"podRef": pod._asdict(), "containers": [{"name": each, **stats(used)} for each, used in containers.items()]}
-        for pod, containers in usage.pods.items()
-    ]
-    return {"node": {"nodeName": name, **stats(usage.total)}, "pods": pods}
 
 
 pod_proxy = partial(_action, "Pod", reach=_to_pod)

@@ -4,11 +4,14 @@ import socket
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 
-from kubette.api.dialer import LogOptions, NodeUsage, Usage
+import msgspec
+
+from kubette.api.dialer import LogOptions, NodeUsage, Page, Usage
 from kubette.api.ids import PODS
 from kubette.api.objects import Key, Object, dig, key_of
 from kubette.api.status import BadRequest, NotFound
 from kubette.api.streams import Connect, Run
+from kubette.api.timestamps import format_time
 from kubette.node import streams
 from kubette.node.agent import Agent
 from kubette.node.lifecycle import container_statuses
@@ -72,6 +75,16 @@ class Endpoint:
     async def connect(self, address: str, port: int) -> socket.socket:
         return await self._runtime.connect(address, port)
 
+    async def page(self, path: str) -> Page:
+        match path:
+            case "/healthz":
+                return Page("text/plain", b"ok")
+            case "/configz":
+                return _json({"kubeletconfig": self._agent.spec.config})
+            case "/stats/summary":
+                return _json(_summary(self._agent.spec.name, await self.usage()))
+        raise NotFound(f"a kubette node does not serve {path}")
+
     async def usage(self) -> NodeUsage:
         running = {
             slot.current.id: (key_of(worker.pod), slot.name)
@@ -99,6 +112,23 @@ class Endpoint:
             with suppress(RuntimeFailure, OSError):
                 samples[run] = await self._runtime.container_stats(run)
         return samples
+
+
+def _json(value: object) -> Page:
+    return Page("application/json", msgspec.json.encode(value))
+
+
+def _summary(name: str, usage: NodeUsage) -> Object:
+    def stats(used: Usage) -> Object:
+        time = format_time(usage.at)
+        cpu = {"time": time, "usageNanoCores": used.cpu_nanocores}
+        return {"cpu": cpu, "memory": {"time": time, "workingSetBytes": used.memory_bytes}}
+
+    pods = [
+        {"podRef": pod._asdict(), "containers": [{"name": each, **stats(used)} for each, used in containers.items()]}
+        for pod, containers in usage.pods.items()
+    ]
+    return {"node": {"nodeName": name, **stats(usage.total)}, "pods": pods}
 
 
 def _rate(before: ContainerStats | None, after: ContainerStats) -> int | None:

@@ -9,13 +9,13 @@ from kubette.api.quantity import Quantity
 from kubette.api.timestamps import format_time, parse_time
 from kubette.api.versions import KUBERNETES_VERSION
 from kubette.base.clock import Instant
+from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.runtime import Machine
 from kubette.rules.resources import amounts_of, resource_list
 
 RUNTIME_ANNOTATION = "kubette.dev/runtime"
 """Marks the Nodes that kubette itself runs."""
 
-_MOST_PODS = 110
 _CONDITIONS = (
     ("MemoryPressure", False, "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
     ("DiskPressure", False, "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
@@ -33,6 +33,7 @@ class NodeSpec(NamedTuple):
     capacity: Mapping[str, str] = {}
     """Overrides and adds to what the machine has."""
     cluster_dns: Sequence[str] = ()
+    config: KubeletConfig = KubeletConfig()
 
 
 def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
@@ -40,7 +41,7 @@ def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
         "cpu": Quantity.of(machine.cpus),
         "memory": Quantity.of(machine.memory_bytes, "binary"),
         "ephemeral-storage": Quantity.of(machine.storage_bytes, "binary"),
-        "pods": Quantity.of(_MOST_PODS),
+        "pods": Quantity.of(spec.config.max_pods or KubeletConfig().max_pods),
     }
     return resource_list(measured | amounts_of(spec.capacity))
 

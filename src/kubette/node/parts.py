@@ -9,6 +9,7 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.control.events import Recorder
 from kubette.node.host import Host
+from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.node_status import NodeSpec
 from kubette.node.references import References
 
@@ -23,6 +24,10 @@ class Parts(NamedTuple):
     tasks: Tasks
     events: Recorder
     references: References
+
+    @property
+    def config(self) -> KubeletConfig:
+        return self.spec.config
 
     def spawn(self, job: Coroutine[Any, Any, None], label: str) -> asyncio.Task[None]:
         """A background task that `settle` waits for, except while it sleeps."""

@@ -1,13 +1,11 @@
 """Profiles, from a KubeSchedulerConfiguration."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 from kubette.api.checks import at_least, between, each, fields, one_of, required, unique
 from kubette.api.fields import Field
 from kubette.api.objects import Object, dig
-from kubette.base.errors import UserError
 from kubette.control.reconciler import Context
 from kubette.scheduler.framework import Plugin
 from kubette.scheduler.placement import Profile
@@ -18,12 +16,9 @@ from kubette.scheduler.plugins.spread import PodTopologySpread
 from kubette.scheduler.plugins.volumes import NodeVolumeLimits, VolumeRestrictions, VolumeZone
 from kubette.scheduler.plugins.volumes_binding import VolumeBinding
 from kubette.scheduler.state import ClusterState
-from kubette.schema.bodies import parse_yaml_documents
-from kubette.schema.decode import DecodeError, decode
+from kubette.schema.config_files import read_file
 from kubette.schema.model import Schema
 from kubette.schema.shapes import shape
-
-log = logging.getLogger(__name__)
 
 PLUGINS: tuple[type[Plugin], ...] = (
     NodeUnschedulable,
@@ -91,20 +86,7 @@ def _schema() -> Schema:
 
 
 def read_configuration(path: Path) -> Object:
-    ignored: list[str] = []
-    try:
-        documents = parse_yaml_documents(path.read_bytes())
-        if len(documents) != 1:
-            raise DecodeError(f"it must hold one document, and holds {len(documents)}")
-        configuration = decode(_schema(), documents[0], ignored)
-    except DecodeError as error:
-        raise UserError(f"cannot read the scheduler configuration {path}: {error}") from None
-    _CONFIGURATION(root := Field.root(configuration))
-    if root.findings.errors:
-        raise UserError(f"{path} is not a valid scheduler configuration: {'; '.join(map(str, root.findings.errors))}")
-    if ignored := [*ignored, *_misplaced_arguments(root)]:
-        log.warning("%s: these fields are ignored: %s", path, ", ".join(ignored))
-    return configuration
+    return read_file(path, "scheduler configuration", _schema(), _CONFIGURATION, _misplaced_arguments)
 
 
 def _misplaced_arguments(root: Field) -> Iterator[str]:

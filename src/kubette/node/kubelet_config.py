@@ -1,0 +1,54 @@
+"""The fields of upstream's KubeletConfiguration that kubette acts on."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from kubette.api.checks import Rule, at_least
+from kubette.api.fields import Field
+from kubette.api.quantity import parse_quantity
+from kubette.api.timestamps import parse_duration
+from kubette.schema.config_files import read_struct
+
+
+def reads_as(parse: Callable[[str], object], detail: str) -> Rule:
+    """A text that `parse` takes without a ValueError."""
+
+    def check(field: Field) -> None:
+        try:
+            parse(field.value)
+        except ValueError:
+            field.invalid(detail)
+
+    return check
+
+
+def _not_negative(parse: Callable[[str], float], example: str) -> Rule:
+    def read(text: str) -> None:
+        if parse(text) < 0:
+            raise ValueError(text)
+
+    return reads_as(read, f"must be {example}, and not negative")
+
+
+Duration = Annotated[str, _not_negative(parse_duration, "a duration such as 1m30s")]
+Amount = Annotated[str, _not_negative(lambda text: parse_quantity(text).millis, "a quantity such as 100Mi")]
+
+
+class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """One line reads, checks and publishes a field. Add it only with the code that acts on it: the rest is warned of.
+
+    Types are str, int, bool, tuple[T, ...], dict[str, T], T | None and structs. `Annotated[T, rule]` adds a check,
+    and `msgspec.field(name=...)` a name that is not plain camel case.
+    """
+
+    max_pods: Annotated[int, at_least(0)] = 110
+
+
+def read_kubelet_config(path: Path | None) -> KubeletConfig:
+    if path is None:
+        return KubeletConfig()
+    versions = ("kubelet.config.k8s.io/v1beta1",)
+    return read_struct(path, "kubelet configuration", KubeletConfig, "KubeletConfiguration", versions)
