@@ -47,7 +47,7 @@ class Driver:
     """Plays the node agent."""
 
     def __init__(self, node):
-        self.name, self.runtime, self.namespace = node
+        self.name, self.runtime, self.namespace = node.name, node.runtime, node.namespace
         self._exits = {}
         self.runtime.on_exit(lambda status: self._exit(status.id).set_result(status))
 
