@@ -1,6 +1,7 @@
 """Passes an HTTP request on to another server, and its answer back."""
 
 import asyncio
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -11,9 +12,14 @@ from yarl import URL
 from kubette.api.replies import Forward
 from kubette.api.status import ServiceUnavailable
 from kubette.apiserver import web
+from kubette.apiserver.rewriting import Links
 from kubette.client.dialing import DialingConnector
 
+MOST_PAGE_BYTES = 8 * 2**20
+"""A longer HTML page keeps its links."""
+
 _CONNECT_SECONDS = 30
+_CROSS_ORIGIN = tuple(f"access-control-allow-{what}" for what in ("credentials", "headers", "methods", "origin"))
 _ONE_HOP = ("connection", "expect", "host", "keep-alive", "proxy-", "te", "trailer", "transfer-encoding", "upgrade")
 # What proves who the caller is stays here, and what would claim it there is not the caller's to say.
 _WITHHELD = (*_ONE_HOP, "authorization", "impersonate-", "x-remote-", "sec-websocket-")
@@ -31,7 +37,15 @@ async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
     headers = _without(http.headers, _WITHHELD)
     headers.extend(target.headers)
     query = "".join(http.raw_path.partition("?")[1:])
-    url = URL(f"{'https' if target.tls else 'http'}://{target.host}{target.path}{query}", encoded=True)
+    path = target.path or "/"
+    if not target.path and http.method in ("GET", "HEAD") and "Upgrade" not in http.headers:
+        # Without the slash, a page's relative links would lead out of the proxy.
+        return web.Response(status=301, headers={"Location": f"{target.prefix}/{query}"})
+    if target.prefix:
+        headers["X-Forwarded-Uri"] = target.prefix + path
+    if http.remote:
+        headers["X-Forwarded-For"] = ", ".join([*headers.getall("X-Forwarded-For", ()), http.remote])
+    url = URL(f"{'https' if target.tls else 'http'}://{target.host}{path}{query}", encoded=True)
     async with aiohttp.ClientSession(
         connector=DialingConnector(lambda _: target.connect(), target.tls),
         timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
@@ -46,15 +60,24 @@ async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
         except (aiohttp.ClientError, OSError) as error:
             raise ServiceUnavailable(f"error trying to reach service: {error or type(error).__name__}") from None
         async with answer:
-            return await _relay(http, answer, target.prefix)
+            return await _relay(http, answer, Links(target.host, target.prefix))
 
 
-async def _relay(http: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: str) -> web.StreamResponse:
-    response = web.StreamResponse(status=answer.status, headers=_without(answer.headers, _ONE_HOP))
-    if (location := answer.headers.get("Location", "")).startswith("/") and not location.startswith("//"):
-        response.headers["Location"] = prefix + location
+async def _relay(http: web.BaseRequest, answer: aiohttp.ClientResponse, links: Links) -> web.StreamResponse:
+    response = web.StreamResponse(status=answer.status, headers=_without(answer.headers, (*_ONE_HOP, *_CROSS_ORIGIN)))
+    if location := answer.headers.get("Location"):
+        response.headers["Location"] = links.rewrite(location)
     try:
+        beginning = b""
+        if links.prefix and answer.content_type == "text/html":
+            response.headers.popall("Content-Length", None)
+            beginning, whole = await _read_page(answer)
+            if whole and (page := _decoded(beginning, answer.headers.get("Content-Encoding", ""))):
+                response.headers.popall("Content-Encoding", None)
+                beginning = await asyncio.to_thread(links.rewrite_page, page)
         await response.prepare(http)
+        if beginning:
+            await response.write(beginning)
         async for chunk in answer.content.iter_any():
             await response.write(chunk)
     except (aiohttp.ClientError, OSError):
@@ -62,6 +85,25 @@ async def _relay(http: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: 
         if http.transport:
             http.transport.abort()
     return response
+
+
+async def _read_page(answer: aiohttp.ClientResponse) -> tuple[bytes, bool]:
+    """What was read, and whether that is all."""
+    page = bytearray()
+    while len(page) <= MOST_PAGE_BYTES and (chunk := await answer.content.readany()):
+        page += chunk
+    return bytes(page), len(page) <= MOST_PAGE_BYTES
+
+
+def _decoded(body: bytes, encoding: str) -> bytes | None:
+    if encoding not in ("gzip", "deflate"):
+        return None if encoding else body
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes either header.
+    try:
+        page = inflater.decompress(body, MOST_PAGE_BYTES)
+    except zlib.error:
+        return None
+    return page if inflater.eof and not inflater.unused_data else None
 
 
 async def _tunnel(

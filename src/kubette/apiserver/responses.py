@@ -30,6 +30,10 @@ async def respond(
 ) -> web.StreamResponse:
     if isinstance(reply, Forward):
         return await forward(http, reply)
+    if isinstance(reply, Stream) and http.headers.get("Upgrade", "").lower() == "websocket":
+        from kubette.apiserver.streams.readers import serve_stream
+
+        return await serve_stream(http, reply)
     if isinstance(reply, Stream):
         return await _stream(http, reply)
     if isinstance(reply, Session | Tunnel):

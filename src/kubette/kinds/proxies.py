@@ -42,7 +42,7 @@ def _action(
 def _forward(write: Write, address: _Address, host: str, connect: Callable[[], Awaitable[socket.socket]]) -> Forward:
     # As upstream's does, the proxy takes any certificate: no authority vouches for a pod's address.
     tls = unverified_tls() if address.scheme == "https" else None
-    return Forward(connect, host, write.request.remainder or "/", tls, prefix=write.request.path)
+    return Forward(connect, host, write.request.remainder, tls, prefix=write.request.path)
 
 
 async def _to_pod(dependencies: Dependencies, write: Write, pod: Object, address: _Address) -> Reply:

@@ -96,7 +96,8 @@ class WebSocketLink:
 
     async def send(self, data: bytes) -> None:
         if self._in_base64:
-            await _sent(self.response.send_str(chr(ord("0") + data[0]) + base64.b64encode(data[1:]).decode()))
+            channel, data = (chr(ord("0") + data[0]), data[1:]) if "channel" in self.protocol else ("", data)
+            await _sent(self.response.send_str(channel + base64.b64encode(data).decode()))
         else:
             await _sent(self.response.send_bytes(data))
 
