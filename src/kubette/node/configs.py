@@ -4,21 +4,21 @@ import json
 from collections.abc import Mapping, Sequence
 
 from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
-from kubette.api.quantity import Quantity, parse_quantity
 from kubette.node.environment import expand
 from kubette.node.lifecycle import IMAGE_ANNOTATION, RESOURCES_ANNOTATION, STREAK_ANNOTATION, Slot, streak
 from kubette.node.pod_status import described
 from kubette.node.references import ConfigError
+from kubette.node.resources import container_resources, pod_resources
 from kubette.node.runtime import (
     ContainerConfig,
     DnsConfig,
     HostAlias,
     ImageStatus,
     Mount,
-    Resources,
     SandboxConfig,
     Security,
 )
+from kubette.rules.qos import qos_class
 
 CLUSTER_DOMAIN = "cluster.local"
 _LONGEST_LABEL, _LONGEST_HOSTNAME, _MOST_NAME_SERVERS = 63, 64, 3
@@ -48,6 +48,8 @@ def sandbox_config(pod: Object, attempt: int, dns: DnsConfig) -> SandboxConfig:
         sysctls={each["name"]: each["value"] for each in dig(spec, "securityContext", "sysctls", default=())},
         labels=labels_of(pod),
         annotations=annotations_of(pod),
+        qos_class=qos_class(pod),
+        resources=pod_resources(pod),
     )
 
 
@@ -96,12 +98,10 @@ def next_attempt(slot: Slot) -> int:
     return slot.current.attempt + 1 if slot.current else 0
 
 
-def container_config(pod: Object, slot: Slot, env: Mapping[str, str], mounts: Sequence[Mount]) -> ContainerConfig:
+def container_config(
+    pod: Object, slot: Slot, env: Mapping[str, str], mounts: Sequence[Mount], *, pid_target: str = ""
+) -> ContainerConfig:
     container = slot.spec
-
-    def amount(kind: str, resource: str) -> Quantity:
-        return parse_quantity(dig(container, "resources", kind, resource, default="0"))
-
     return ContainerConfig(
         name=slot.name,
         image=container["image"],
@@ -115,9 +115,8 @@ def container_config(pod: Object, slot: Slot, env: Mapping[str, str], mounts: Se
         stdin=container.get("stdin", False),
         stdin_once=container.get("stdinOnce", False),
         tty=container.get("tty", False),
-        resources=Resources(
-            amount("requests", "cpu").millis, amount("limits", "cpu").millis, amount("limits", "memory").units
-        ),
+        resources=container_resources(pod, container),
+        pid_target=pid_target,
         annotations={
             IMAGE_ANNOTATION: container["image"],
             RESOURCES_ANNOTATION: json.dumps(container.get("resources") or {}),

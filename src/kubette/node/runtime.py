@@ -41,6 +41,21 @@ class HostAlias(NamedTuple):
     hostnames: Sequence[str]
 
 
+class Resources(NamedTuple):
+    """Zero means none."""
+
+    cpu_request_millis: int = 0
+    cpu_limit_millis: int = 0
+    memory_limit_bytes: int = 0
+    cpuset_cpus: str = ""
+    """A list such as `0-2,5`. Empty leaves it as it is, which at first is all that the node has."""
+    cpuset_mems: str = ""
+    hugepage_limits: Mapping[int, int] = {}
+    """Bytes, by the size of a page in bytes."""
+    oom_score_adj: int = 0
+    """Set as a container starts, and no lower than the node may."""
+
+
 class SandboxConfig(NamedTuple):
     name: str
     namespace: str
@@ -59,6 +74,15 @@ class SandboxConfig(NamedTuple):
     sysctls: Mapping[str, str] = {}
     labels: Mapping[str, str] = {}
     annotations: Mapping[str, str] = {}
+    qos_class: str = "BestEffort"
+    resources: Resources = Resources()
+    """Of the pod as a whole, overhead included."""
+    pids_limit: int = 0
+    host_users: bool = True
+    """If false, the runtime gives the pod a user namespace with ids of its own."""
+    runtime_handler: str = ""
+    privileged: bool = False
+    """Whether any of its containers is."""
 
 
 class SandboxStatus(NamedTuple):
@@ -76,6 +100,9 @@ class Mount(NamedTuple):
     read_only: bool = False
     pinned: bool = False
     """`host_path` has no link on the way, and lies where a container could put one. None may be followed."""
+    propagation: str = "None"
+    """Or HostToContainer, or Bidirectional."""
+    recursive_read_only: bool = False
 
 
 class Security(NamedTuple):
@@ -91,14 +118,18 @@ class Security(NamedTuple):
     no_new_privileges: bool = False
     seccomp: str = "Unconfined"
     """The type of the seccomp profile."""
+    seccomp_file: str = ""
+    """Where a Localhost profile is on the node."""
+    strict_groups: bool = False
+    """The groups that the image gives its user are left out."""
+    unmasked_proc: bool = False
 
 
-class Resources(NamedTuple):
-    """Zero means none."""
-
-    cpu_request_millis: int = 0
-    cpu_limit_millis: int = 0
-    memory_limit_bytes: int = 0
+class Device(NamedTuple):
+    host_path: str
+    """A device, or a directory of them."""
+    container_path: str
+    permissions: str = "rwm"
 
 
 class ContainerConfig(NamedTuple):
@@ -119,9 +150,18 @@ class ContainerConfig(NamedTuple):
     stdin_once: bool = False
     """Its stdin ends with that of the first caller to attach."""
     tty: bool = False
+    devices: Sequence[Device] = ()
+    pid_target: str = ""
+    """The id of a running container of the same sandbox, whose process namespace this one joins."""
 
 
 ContainerState: TypeAlias = Literal["created", "running", "exited"]
+
+
+class ContainerUser(NamedTuple):
+    uid: int
+    gid: int
+    groups: Sequence[int]
 
 
 class ContainerStatus(NamedTuple):
@@ -141,6 +181,8 @@ class ContainerStatus(NamedTuple):
     """Once exited: Completed, Error, OOMKilled, StartError or ContainerStatusUnknown."""
     message: str = ""
     annotations: Mapping[str, str] = {}
+    user: ContainerUser | None = None
+    """Whom its first process starts as, if the runtime knows."""
 
 
 class ImageStatus(NamedTuple):
@@ -203,6 +245,9 @@ class Runtime(Protocol):
     async def remove_sandbox(self, sandbox_id: str) -> None:
         """Stop the sandbox, and remove it with its containers."""
 
+    async def update_sandbox_resources(self, sandbox_id: str, resources: Resources) -> None:
+        """Raise a pod's limits before those of its containers, and lower them after."""
+
     async def list_sandboxes(self) -> list[SandboxStatus]:
         """All of them, those from before a crash of kubette included."""
 
@@ -211,6 +256,9 @@ class Runtime(Protocol):
 
     async def start_container(self, container_id: str) -> None:
         """A failure also leaves the container exited, with code 128, reason StartError and the message."""
+
+    async def update_container_resources(self, container_id: str, resources: Resources) -> None:
+        """Replace those of a container that has not exited."""
 
     async def stop_container(self, container_id: str, grace: float) -> None:
         """Send the stop signal, kill after `grace` seconds, and return once the container has exited."""

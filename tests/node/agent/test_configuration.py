@@ -105,7 +105,7 @@ async def test_identity_security_and_limits_reach_the_runtime(cluster):
     )
     config = config_of(cluster, web)
     assert config.security == Security(7, 2, [3], drop_capabilities=["ALL"], no_new_privileges=True)
-    assert config.resources == Resources(500, 500, 2**20)
+    assert config.resources == Resources(500, 500, 2**20, oom_score_adj=-997)
     [sandbox] = await cluster.running.nodes.agent("node-0").host.runtime.list_sandboxes()
     assert (sandbox.config.hostname, sandbox.config.domain) == ("db-0", "db.default.svc.cluster.local")
     assert sandbox.config.host_aliases == [HostAlias("192.0.2.1", ["old"])]

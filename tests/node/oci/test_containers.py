@@ -270,7 +270,7 @@ async def test_removal_leaves_nothing_on_a_node_that_goes_on(each_node, tmp_path
     async def holdings():
         mounts, links = [await node.namespace.run(["cat", f"/proc/self/{name}"], b"") for name in ("mounts", "net/dev")]
         files = [path for kind in ("sandboxes", "containers", "state") for path in directory.glob(f"{kind}/*")]
-        cgroups = [path for root in cgroups_of(directory) for path in root.glob("containers/*") if path.is_dir()]
+        cgroups = [path for root in cgroups_of(directory) for path in root.glob("kubepods/**/pod*") if path.is_dir()]
         return mounts, links.count(b"\n"), files, cgroups, len(list(Path("/proc/self/fd").iterdir()))
 
     before = await holdings()

@@ -99,7 +99,7 @@ async def test_a_clean_stop_leaves_nothing_and_the_host_is_never_touched(tmp_pat
 async def test_after_a_crash_what_runs_is_adopted(crashed, store):
     directory, server, job, client = crashed
     (conmon,) = processes_under(directory / "node-0/containers" / job)
-    inside = min(processes_in([root / "containers" / job for root in cgroups_of(directory / "node-0")]))
+    inside = min(processes_in([path for root in cgroups_of(directory / "node-0") for path in root.rglob(job)]))
     Path(f"/proc/{inside}/root/tmp/go").write_text("")
     wait_for_exit(conmon)
 

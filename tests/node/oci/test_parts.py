@@ -74,23 +74,22 @@ def test_capabilities_stay_within_kubettes_own():
 
 
 def test_the_files_of_cgroup_v2(tmp_path):
-    (tmp_path / "containers/c").mkdir(parents=True)
+    (tmp_path / "c").mkdir(parents=True)
     for name, content in {
         "cgroup.controllers": "cpu memory pids\n",
         "cpu.max": "max 100000\n",
         "memory.max": "max\n",
-        "containers/c/cpu.stat": "usage_usec 12\nuser_usec 3\n",
-        "containers/c/memory.current": "900\n",
-        "containers/c/memory.stat": "anon 1\ninactive_file 200\n",
-        "containers/c/memory.events": "oom 1\noom_kill 1\n",
+        "c/cpu.stat": "usage_usec 12\nuser_usec 3\n",
+        "c/memory.current": "900\n",
+        "c/memory.stat": "anon 1\ninactive_file 200\n",
+        "c/memory.events": "oom 1\noom_kill 1\n",
     }.items():
         (tmp_path / name).write_text(content)
     cgroups = NodeCgroups({"": tmp_path})
-    assert cgroups.limits(Resources(250, 1, 4096)) == {
-        "cpu": {"shares": 256, "quota": 1000, "period": 100000},
-        "memory": {"limit": 4096},
-        "unified": {"memory.oom.group": "1"},
-    }
+    cgroups.limit("c", Resources(250, 1, 4096))
+    assert [(tmp_path / "c" / name).read_text() for name in ("cpu.max", "memory.max")] == ["1000 100000", "4096"]
+    with pytest.raises(RuntimeFailure, match=r"cannot enforce the hugepages limit: .* no hugetlb\.2MB\.max"):
+        cgroups.require(Resources(hugepage_limits={2 << 20: 4 << 20}))
     assert (cgroups.cpu_nanoseconds("c"), cgroups.working_set_bytes("c")) == (12000, 700)
     assert cgroups.ran_out_of_memory("c")
     assert not cgroups.ran_out_of_memory("gone")

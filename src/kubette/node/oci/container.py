@@ -4,41 +4,35 @@ import asyncio
 import json
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubette.api.streams import Console
-from kubette.base.clock import Clock
-from kubette.base.tasks import Tasks
 from kubette.node.images import Image
 from kubette.node.oci import records
 from kubette.node.oci.attach import attach
-from kubette.node.oci.cgroups import NodeCgroups, cgroup_path
 from kubette.node.oci.commands import run_command
-from kubette.node.oci.engine import Engine, finishes
-from kubette.node.oci.helper_client import Helper, HelperGone
+from kubette.node.oci.engine import finishes
+from kubette.node.oci.helper_client import HelperGone
+from kubette.node.oci.node import Node
 from kubette.node.oci.sandbox import Sandbox
 from kubette.node.oci.spec import ContainerStdio, container_spec, refuse_nul
-from kubette.node.oci.support import own_capabilities
 from kubette.node.oci.users import read_in_root, resolve_user
-from kubette.node.runtime import ContainerConfig, ContainerStatus, ExecResult, Mount, RuntimeFailure
+from kubette.node.runtime import (
+    ContainerConfig,
+    ContainerStatus,
+    ContainerUser,
+    ExecResult,
+    Mount,
+    Resources,
+    RuntimeFailure,
+)
 
 _KILL_LIMIT = 30
 _KILLED = 137
 _START_FAILED = 128
-
-
-class Node(NamedTuple):
-    """What the containers of a node have in common."""
-
-    helper: Helper
-    engine: Engine
-    cgroups: NodeCgroups
-    clock: Clock
-    tasks: Tasks
-    exited: Callable[[ContainerStatus], None]
 
 
 def message_of(error: Exception) -> str:
@@ -48,8 +42,10 @@ def message_of(error: Exception) -> str:
 
 
 class Container:
-    def __init__(self, node: Node, bundle: Path, status: ContainerStatus, stop_signal: str) -> None:
-        self._node = node
+    def __init__(self, sandbox: Sandbox, bundle: Path, status: ContainerStatus, stop_signal: str) -> None:
+        self._node, self._sandbox = sandbox.node, sandbox
+        self.cgroup = f"{sandbox.cgroup}/{status.id}"
+        self._resources = Resources()
         self.bundle = bundle
         self.log = bundle / "log"
         self.status = status
@@ -63,25 +59,39 @@ class Container:
         self.status = self.status._replace(**changes)
         records.save(self.bundle, status=self.status, stop_signal=self._stop_signal)
 
-    async def create(self, config: ContainerConfig, image: Image, sandbox: Sandbox) -> None:
-        limits = self._node.cgroups.limits(config.resources)
+    async def create(self, config: ContainerConfig, image: Image, pid_namespace: str = "") -> None:
+        self.resize(config.resources)
         root = await self._mount_root(image)
         try:
             accounts = read_in_root(root, "/etc/passwd"), read_in_root(root, "/etc/group")
         finally:
             os.close(root)
         mounts = [await self._pinned(mount, number) for number, mount in enumerate(config.mounts)]
+        user = resolve_user(image.config.get("User", ""), config.security, *accounts)
+        self._node.abilities.require_ids(user.uid, user.groups)
         spec = container_spec(
             config._replace(mounts=mounts),
             image.config,
-            sandbox,
-            resolve_user(image.config.get("User", ""), config.security, *accounts),
-            cgroup=cgroup_path(self.status.id),
-            limits=limits,
-            bounding_set=own_capabilities("CapBnd"),
+            self._sandbox,
+            user,
+            cgroup=self.cgroup,
+            pid_namespace=pid_namespace,
         )
         (self.bundle / "config.json").write_text(json.dumps(spec))
-        self._update()
+        self._update(user=ContainerUser(user.uid, user.gid, user.groups))
+
+    def resize(self, resources: Resources) -> None:
+        if self.status.state == "created":
+            self._node.cgroups.require(resources)
+        else:
+            self._require_running()
+            self._node.cgroups.limit(self.cgroup, resources)
+        self._resources = resources
+
+    def pid_namespace(self) -> str:
+        """Its file, as the node sees it."""
+        self._require_running()
+        return f"/proc/{int((self.bundle / 'pid').read_text())}/ns/pid"
 
     async def _pinned(self, mount: Mount, number: int) -> Mount:
         if not mount.pinned:
@@ -108,6 +118,7 @@ class Container:
             started_at = self._node.clock.now()
             try:
                 await self._node.engine.create(self.bundle, ContainerStdio.of(self._spec()))
+                self._node.cgroups.limit(self.cgroup, self._resources, dies_whole=True)
                 await self._node.engine.start(self.bundle)
             except (OSError, RuntimeFailure) as error:
                 message = message_of(error)
@@ -140,7 +151,7 @@ class Container:
             message = "The node stopped while the container was running"
             ending = {"exit_code": _KILLED, "reason": "ContainerStatusUnknown", "message": message}
         else:
-            out_of_memory = self._node.cgroups.ran_out_of_memory(self.status.id)
+            out_of_memory = self._node.cgroups.ran_out_of_memory(self.cgroup)
             ending = {
                 "exit_code": code,
                 "reason": "Completed" if not code else "OOMKilled" if out_of_memory else "Error",
@@ -186,9 +197,12 @@ class Container:
     def _spec(self) -> Any:
         return json.loads((self.bundle / "config.json").read_text())
 
-    def _running_spec(self) -> Any:
+    def _require_running(self) -> None:
         if self.status.state != "running":
             raise RuntimeFailure(f"container {self.status.id} is not running")
+
+    def _running_spec(self) -> Any:
+        self._require_running()
         return self._spec()
 
     def _process(self, command: Sequence[str]) -> dict[str, Any]:

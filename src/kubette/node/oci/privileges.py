@@ -2,10 +2,11 @@
 
 import os
 import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kubette.node.runtime import RuntimeFailure, Security
+from kubette.node.runtime import Device, RuntimeFailure, Security
 
 # In the order of their bits.
 _CAPABILITIES = """
@@ -35,7 +36,8 @@ _GUARDED_CALLS = {
 _CLONE_NEWUSER = 0x10000000
 _ENOSYS = 38
 _COMPATIBLE_ARCHITECTURES = {"x86_64": ["X86_64", "X86", "X32"], "aarch64": ["AARCH64", "ARM"]}
-_OWN_DEVICE_DIRECTORIES = ("/dev/pts", "/dev/shm", "/dev/mqueue")
+_OWN_DEVICES = ("/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/console", "/dev/ptmx")
+_IDENTITY = ("type", "major", "minor")
 
 
 def capabilities(security: Security, bounding_set: int) -> list[str]:
@@ -71,15 +73,28 @@ def seccomp_profile(security: Security, held: list[str]) -> dict[str, Any] | Non
     return {"defaultAction": "SCMP_ACT_ALLOW", "architectures": architectures, "syscalls": rules}
 
 
-def host_devices() -> list[dict[str, Any]]:
-    """What a privileged container finds in its /dev."""
-    devices = []
-    for directory, children, names in os.walk("/dev"):
-        children[:] = [child for child in children if f"{directory}/{child}" not in _OWN_DEVICE_DIRECTORIES]
-        for path in (Path(directory, name) for name in names if name not in ("console", "ptmx")):
-            facts = path.lstat()
-            if kind := {stat.S_IFCHR: "c", stat.S_IFBLK: "b"}.get(stat.S_IFMT(facts.st_mode)):
-                numbers = {"major": os.major(facts.st_rdev), "minor": os.minor(facts.st_rdev)}
-                access = {"fileMode": stat.S_IMODE(facts.st_mode), "uid": facts.st_uid, "gid": facts.st_gid}
-                devices.append({"path": str(path), "type": kind, **numbers, **access})
-    return devices
+def devices(wanted: Sequence[Device], *, privileged: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """What a container finds in its /dev beside the usual, and the rules for what it may open."""
+    nodes = dict(_device_nodes(Path("/dev"), "/dev")) if privileged else {}
+    rules: list[dict[str, Any]] = [{"allow": privileged, "access": "rwm"}]
+    for device in wanted:
+        if not (found := dict(_device_nodes(Path(device.host_path).resolve(), device.container_path))):
+            raise RuntimeFailure(f"{device.host_path} is not a device")
+        nodes |= found
+        for node in () if privileged else found.values():
+            rules.append({"allow": True, "access": device.permissions, **{key: node[key] for key in _IDENTITY}})
+    return [{"path": path, **node} for path, node in nodes.items()], rules
+
+
+def _device_nodes(source: Path, target: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    try:
+        facts = source.lstat()
+        children = list(source.iterdir()) if stat.S_ISDIR(facts.st_mode) else []
+    except (FileNotFoundError, PermissionError):
+        return
+    if kind := {stat.S_IFCHR: "c", stat.S_IFBLK: "b"}.get(stat.S_IFMT(facts.st_mode)):
+        numbers = {"type": kind, "major": os.major(facts.st_rdev), "minor": os.minor(facts.st_rdev)}
+        yield target, numbers | {"fileMode": stat.S_IMODE(facts.st_mode), "uid": facts.st_uid, "gid": facts.st_gid}
+    for child in children:
+        if str(child) not in _OWN_DEVICES:
+            yield from _device_nodes(child, f"{target}/{child.name}")

@@ -16,17 +16,20 @@ from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
 from kubette.node.oci import records
+from kubette.node.oci.abilities import Abilities
 from kubette.node.oci.cgroups import NodeCgroups
-from kubette.node.oci.container import Container, Node, erase_container, message_of
+from kubette.node.oci.container import Container, erase_container, message_of
 from kubette.node.oci.engine import Engine
 from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.inotify import FileWatcher
 from kubette.node.oci.logs import read_log
+from kubette.node.oci.node import Node
 from kubette.node.oci.sandbox import Sandbox, erase_sandbox
 from kubette.node.runtime import (
     ContainerConfig,
     ContainerStats,
     ContainerStatus,
+    ContainerUser,
     ExecResult,
     ImagePullFailure,
     ImageStatus,
@@ -34,6 +37,7 @@ from kubette.node.runtime import (
     LogOptions,
     Machine,
     NotFound,
+    Resources,
     RuntimeFailure,
     SandboxConfig,
     SandboxStatus,
@@ -65,8 +69,16 @@ def _image_status(image: Image) -> ImageStatus:
 
 
 class OciRuntime:
-    def __init__(self, helper: Helper, engine: Engine, network: PodNetwork, images: ImageStore, clock: Clock) -> None:
-        self._node = Node(helper, engine, NodeCgroups(helper.cgroups), clock, Tasks(), self._exited)
+    def __init__(
+        self,
+        helper: Helper,
+        engine: Engine,
+        abilities: Abilities,
+        network: PodNetwork,
+        images: ImageStore,
+        clock: Clock,
+    ) -> None:
+        self._node = Node(helper, engine, NodeCgroups(helper.cgroups), abilities, clock, Tasks(), self._exited)
         self._helper = helper
         self._network = network
         self._images = images
@@ -83,7 +95,7 @@ class OciRuntime:
         cls, helper: Helper, network: PodNetwork, images: ImageStore, clock: Clock, *, program: str | None = None
     ) -> AsyncIterator[Self]:
         """Take over what an earlier run left on the node. `program` is crun if that is installed, else runc."""
-        runtime = cls(helper, Engine(helper, program), network, images, clock)
+        runtime = cls(helper, Engine(helper, program), await Abilities.of(helper), network, images, clock)
         async with runtime._node.tasks:
             await runtime._take_over()
             try:
@@ -97,13 +109,15 @@ class OciRuntime:
             shutil.rmtree(self._node.engine.state, ignore_errors=True)  # Its process ids now mean other processes.
         for directory in helper.directory.glob("sandboxes/*"):
             if record := records.load(directory):
-                self._sandboxes[directory.name] = Sandbox.restore(helper, self._network, directory, record)
+                self._sandboxes[directory.name] = Sandbox.restore(self._node, self._network, directory, record)
             else:
-                await erase_sandbox(helper, directory)
+                await erase_sandbox(self._node, directory)
         for bundle in helper.directory.glob("containers/*"):
             if (record := records.load(bundle)) and record["status"]["sandbox_id"] in self._sandboxes:
                 status = ContainerStatus(**record["status"])
-                self._containers[status.id] = Container(self._node, bundle, status, record["stop_signal"])
+                status = status._replace(user=ContainerUser(**user) if (user := record["status"].get("user")) else None)
+                sandbox = self._sandboxes[status.sandbox_id]
+                self._containers[status.id] = Container(sandbox, bundle, status, record["stop_signal"])
                 await self._containers[status.id].take_over()
             else:
                 await erase_container(self._node, bundle)
@@ -149,6 +163,11 @@ class OciRuntime:
             raise NotFound(f"there is no container {container_id}")
         return self._containers[container_id]
 
+    def _running_sandbox(self, sandbox_id: str) -> Sandbox:
+        if not (sandbox := self._sandboxes.get(sandbox_id)) or not sandbox.status.ready:
+            raise NotFound(f"there is no running sandbox {sandbox_id}")
+        return sandbox
+
     def _containers_of(self, sandbox_id: str | None) -> list[Container]:
         return [each for each in self._containers.values() if sandbox_id in (None, each.status.sandbox_id)]
 
@@ -184,16 +203,17 @@ class OciRuntime:
 
     async def run_sandbox(self, config: SandboxConfig) -> SandboxStatus:
         status = SandboxStatus(os.urandom(32).hex(), config, ready=False, created_at=self._node.clock.now())
-        sandbox = Sandbox(self._helper, self._network, self._helper.directory / "sandboxes" / status.id, status)
+        sandbox = Sandbox(self._node, self._network, self._helper.directory / "sandboxes" / status.id, status)
 
         async def run() -> SandboxStatus:
             try:
                 await sandbox.set_up()
             except Exception:
                 await sandbox.stop()
-                await erase_sandbox(self._helper, sandbox.directory)
+                await erase_sandbox(self._node, sandbox.directory)
                 raise
             self._sandboxes[status.id] = sandbox
+            self._weigh_classes()
             return sandbox.status
 
         return await self._change(status.id, run())
@@ -205,6 +225,18 @@ class OciRuntime:
         if sandbox := self._sandboxes.get(sandbox_id):
             await asyncio.gather(*(container.stop(0) for container in self._containers_of(sandbox_id)))
             await sandbox.stop()
+            self._weigh_classes()
+
+    def _weigh_classes(self) -> None:
+        pods = (each.status.config for each in self._sandboxes.values() if each.status.ready)
+        self._node.cgroups.weigh_classes(
+            sum(p.resources.cpu_request_millis for p in pods if p.qos_class == "Burstable")
+        )
+
+    async def update_sandbox_resources(self, sandbox_id: str, resources: Resources) -> None:
+        with _reported():
+            self._running_sandbox(sandbox_id).resize(resources)
+        self._weigh_classes()
 
     async def remove_sandbox(self, sandbox_id: str) -> None:
         async def remove() -> None:
@@ -212,7 +244,7 @@ class OciRuntime:
             for container in self._containers_of(sandbox_id):
                 await self._remove_container(container)
             if sandbox := self._sandboxes.get(sandbox_id):
-                await erase_sandbox(self._helper, sandbox.directory)
+                await erase_sandbox(self._node, sandbox.directory)
                 del self._sandboxes[sandbox_id]
 
         await self._change(sandbox_id, remove())
@@ -244,9 +276,10 @@ class OciRuntime:
             annotations=config.annotations,
         )
         bundle = self._helper.directory / "containers" / status.id
-        container = Container(self._node, bundle, status, image.config.get("StopSignal") or "SIGTERM")
+        pid_namespace = self._container(config.pid_target).pid_namespace() if config.pid_target else ""
+        container = Container(sandbox, bundle, status, image.config.get("StopSignal") or "SIGTERM")
         try:
-            await container.create(config, image, sandbox)
+            await container.create(config, image, pid_namespace)
         except Exception:
             await erase_container(self._node, bundle)
             raise
@@ -256,6 +289,13 @@ class OciRuntime:
     async def start_container(self, container_id: str) -> None:
         container = self._container(container_id)
         await self._change(container.status.sandbox_id, container.start())
+
+    async def update_container_resources(self, container_id: str, resources: Resources) -> None:
+        async def resize() -> None:
+            container.resize(resources)
+
+        container = self._container(container_id)
+        await self._change(container.status.sandbox_id, resize())
 
     async def stop_container(self, container_id: str, grace: float) -> None:
         if container := self._containers.get(container_id):
@@ -307,16 +347,14 @@ class OciRuntime:
             await self._container(container_id).attach(console)
 
     async def port_forward(self, sandbox_id: str, port: int) -> socket.socket:
-        if not (sandbox := self._sandboxes.get(sandbox_id)) or not sandbox.status.ready:
-            raise NotFound(f"there is no running sandbox {sandbox_id}")
-        return await sandbox.connect_to_loopback(port)
+        return await self._running_sandbox(sandbox_id).connect_to_loopback(port)
 
     async def connect(self, address: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         return await connected(await self._helper.network.new_socket(family, socket.SOCK_STREAM), address, port)
 
     async def container_stats(self, container_id: str) -> ContainerStats:
-        cgroups, known = self._node.cgroups, self._container(container_id).status.id
+        cgroups, known = self._node.cgroups, self._container(container_id).cgroup
         return ContainerStats(self._node.clock.now(), cgroups.cpu_nanoseconds(known), cgroups.working_set_bytes(known))
 
     async def container_disk_usage(self, container_id: str) -> int:

@@ -1,5 +1,6 @@
 """What the containers of a pod share: namespaces, shared memory, and the files that name hosts."""
 
+import asyncio
 import os
 import re
 import socket
@@ -11,8 +12,10 @@ from typing import Any, Self
 from kubette.base.netns import PodNetwork
 from kubette.base.sockets import connected
 from kubette.node.oci import records
-from kubette.node.oci.helper_client import Helper, Namespace
-from kubette.node.runtime import DnsConfig, HostAlias, Mount, RuntimeFailure, SandboxConfig, SandboxStatus
+from kubette.node.oci.cgroups import pod_cgroup
+from kubette.node.oci.helper_client import Namespace
+from kubette.node.oci.node import Node
+from kubette.node.runtime import DnsConfig, HostAlias, Mount, Resources, RuntimeFailure, SandboxConfig, SandboxStatus
 
 _MAX_HOSTNAME = 63
 _SYSCTL_NAMESPACES = {"net.": "net", "kernel.shm": "ipc", "kernel.msg": "ipc", "kernel.sem": "ipc", "fs.mqueue.": "ipc"}
@@ -59,12 +62,14 @@ def sysctl_paths(config: SandboxConfig, own_namespaces: Sequence[str]) -> dict[s
 
 
 class Sandbox:
-    def __init__(self, helper: Helper, network: PodNetwork, directory: Path, status: SandboxStatus) -> None:
-        self._helper = helper
+    def __init__(self, node: Node, network: PodNetwork, directory: Path, status: SandboxStatus) -> None:
+        self.node = node
+        self._helper = helper = node.helper
         self._network = network
         self.directory = directory
         self.status = status
         config = status.config
+        self.cgroup = pod_cgroup(config.qos_class, status.id)
         kinds = [*([] if config.host_network else ["net", "uts"]), *([] if config.host_ipc else ["ipc"])]
         self.namespaces = {kind: directory / kind for kind in kinds}
         self.hostname = helper.hostname if config.host_network else config.hostname or config.name
@@ -72,12 +77,16 @@ class Sandbox:
         self._shared_memory = (helper.directory if config.host_ipc else directory) / "shm"
 
     @classmethod
-    def restore(cls, helper: Helper, network: PodNetwork, directory: Path, record: dict[str, Any]) -> Self:
+    def restore(cls, node: Node, network: PodNetwork, directory: Path, record: dict[str, Any]) -> Self:
         stored = record["status"]["config"]
         aliases = [HostAlias(**alias) for alias in stored["host_aliases"]]
-        config = SandboxConfig(**stored | {"dns": DnsConfig(**stored["dns"]), "host_aliases": aliases})
-        sandbox = cls(helper, network, directory, SandboxStatus(**record["status"] | {"config": config}))
-        if helper.adopted:
+        resources = Resources(**stored.get("resources", {}))
+        pages = {int(size): amount for size, amount in resources.hugepage_limits.items()}  # JSON's keys are text.
+        config = SandboxConfig(**stored)._replace(
+            dns=DnsConfig(**stored["dns"]), host_aliases=aliases, resources=resources._replace(hugepage_limits=pages)
+        )
+        sandbox = cls(node, network, directory, SandboxStatus(**record["status"] | {"config": config}))
+        if node.helper.adopted:
             network.adopt(sandbox.status.ips)
         else:
             sandbox._update(ready=False, ips=[])
@@ -86,6 +95,10 @@ class Sandbox:
     def _update(self, **changes: Any) -> None:
         self.status = self.status._replace(**changes)
         records.save(self.directory, status=self.status)
+
+    def resize(self, resources: Resources) -> None:
+        self.node.cgroups.limit(self.cgroup, resources)
+        self._update(config=self.status.config._replace(resources=resources))
 
     def mounts(self, read_only: bool) -> list[Mount]:
         names = ("hosts", "hostname", "resolv.conf")
@@ -98,6 +111,7 @@ class Sandbox:
             raise RuntimeFailure("the oci runtime cannot share a process namespace between containers")
         sysctls = sysctl_paths(config, list(self.namespaces))
         self.directory.mkdir(parents=True)
+        self.node.cgroups.create_pod(self.cgroup, config.resources, config.pids_limit)
         await self._helper.call("make_namespaces", namespaces=self.namespaces, hostname=self.hostname)
         if not config.host_ipc:
             self._shared_memory.mkdir()
@@ -132,15 +146,16 @@ class Sandbox:
         if self.status.ready:
             self._update(ready=False, ips=[])
         await self._network.detach(addresses)
-        await _unmount(self._helper, self.directory)
+        await _release(self.node, self.directory)
 
 
-async def _unmount(helper: Helper, directory: Path) -> None:
-    await helper.call("unmount", targets=[directory / name for name in ("net", "uts", "ipc", "shm")])
+async def _release(node: Node, directory: Path) -> None:
+    await asyncio.to_thread(node.cgroups.remove_pod, directory.name)
+    await node.helper.call("unmount", targets=[directory / name for name in ("net", "uts", "ipc", "shm")])
 
 
-async def erase_sandbox(helper: Helper, directory: Path) -> None:
+async def erase_sandbox(node: Node, directory: Path) -> None:
     """Remove a sandbox that has no containers, however far it was set up."""
     records.forget(directory)
-    await _unmount(helper, directory)
-    await helper.run(["rm", "-rf", directory])
+    await _release(node, directory)
+    await node.helper.run(["rm", "-rf", directory])

@@ -3,12 +3,14 @@
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from kubette.node.oci import privileges
-from kubette.node.oci.sandbox import Sandbox
 from kubette.node.oci.users import User
 from kubette.node.runtime import ContainerConfig, Mount, RuntimeFailure
+
+if TYPE_CHECKING:
+    from kubette.node.oci.sandbox import Sandbox
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MASKED = (
@@ -26,7 +28,7 @@ _MASKED = (
     "/sys/firmware",
 )
 _READ_ONLY = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
-_NAMESPACE_TYPES = {"net": "network", "uts": "uts", "ipc": "ipc"}
+_NAMESPACE_TYPES = {"net": "network"}
 _STDIN = "dev.kubette.stdin"
 
 
@@ -83,7 +85,7 @@ def refuse_nul(texts: list[str]) -> None:
         raise RuntimeFailure("a command, argument, variable or path contains a NUL byte")
 
 
-def _mounts(config: ContainerConfig, sandbox: Sandbox) -> list[dict[str, Any]]:
+def _mounts(config: ContainerConfig, sandbox: "Sandbox") -> list[dict[str, Any]]:
     hardened = ["nosuid", "noexec", "nodev"]
     kernel_access = "rw" if config.security.privileged else "ro"
     fresh = [
@@ -117,32 +119,36 @@ def _bind(destination: str, mount: Mount) -> dict[str, Any]:
 def container_spec(
     config: ContainerConfig,
     image: Mapping[str, Any],
-    sandbox: Sandbox,
+    sandbox: "Sandbox",
     user: User,
     *,
     cgroup: str,
-    limits: Mapping[str, Any],
-    bounding_set: int,
+    pid_namespace: str,
 ) -> dict[str, Any]:
-    security = config.security
-    capabilities = privileges.capabilities(security, bounding_set)
+    """`pid_namespace` is the file of one to join."""
+    security, abilities = config.security, sandbox.node.abilities
+    capabilities = privileges.capabilities(security, abilities.capabilities)
     own = ["mount", "cgroup", *([] if sandbox.status.config.host_pid else ["pid"])]
-    shared = [{"type": _NAMESPACE_TYPES[kind], "path": str(path)} for kind, path in sandbox.namespaces.items()]
-    linux = {
-        "namespaces": [*({"type": kind} for kind in own), *shared],
-        "cgroupsPath": f"/{cgroup}",
-        "resources": {**limits, "devices": [{"allow": security.privileged, "access": "rwm"}]},
+    joined = {**sandbox.namespaces, **({"pid": pid_namespace} if pid_namespace else {})}
+    shared = [{"type": _NAMESPACE_TYPES.get(kind, kind), "path": str(path)} for kind, path in joined.items()]
+    devices, rules = privileges.devices(config.devices, privileged=security.privileged)
+    linux: dict[str, Any] = {
+        "namespaces": [*({"type": kind} for kind in own if kind not in joined), *shared],
+        "devices": devices,
     }
-    if security.privileged:
-        linux["devices"] = privileges.host_devices()
-    else:
+    if abilities.has_cgroups:
+        linux["cgroupsPath"] = f"/{cgroup}"
+    if not abilities.rootless:  # A user namespace opens no device that its owner could not.
+        linux["resources"] = {"devices": rules}
+    if not security.privileged and not security.unmasked_proc:
         linux |= {"maskedPaths": _MASKED, "readonlyPaths": _READ_ONLY}
     if seccomp := privileges.seccomp_profile(security, capabilities):
         linux["seccomp"] = seccomp
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "rootfs", "readonly": security.read_only_root},
-        "process": process_spec(config, image, sandbox.hostname, user, capabilities),
+        "process": process_spec(config, image, sandbox.hostname, user, capabilities)
+        | {"oomScoreAdj": max(config.resources.oom_score_adj, abilities.lowest_oom_score_adj)},
         "mounts": _mounts(config, sandbox),
         "linux": linux,
         "annotations": {_STDIN: "once" if config.stdin_once else "open"} if config.stdin else {},

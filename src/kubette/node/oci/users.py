@@ -81,5 +81,5 @@ def resolve_user(image_user: str, security: Security, passwd: bytes, group_file:
         raise RuntimeFailure(f'the group "{group}" is not in the image\'s /etc/group')
 
     memberships = [int(row[2]) for row in groups if account and account[0] in row[3].split(",")]
-    all_groups = sorted({gid, *memberships, *security.supplemental_groups})
+    all_groups = sorted({gid, *(() if security.strict_groups else memberships), *security.supplemental_groups})
     return User(uid, gid, all_groups, (account and account[5]) or "/")

@@ -26,6 +26,7 @@ from kubette.node.runtime import (
     LogOptions,
     Machine,
     NotFound,
+    Resources,
     RuntimeFailure,
     SandboxConfig,
     SandboxStatus,
@@ -130,6 +131,11 @@ class SimulatedRuntime:
         for container_id in self._members.pop(sandbox_id, {}):
             del self._containers[container_id]
 
+    async def update_sandbox_resources(self, sandbox_id: str, resources: Resources) -> None:
+        if (sandbox := self._sandboxes.get(sandbox_id)) is None:
+            raise NotFound(f"there is no sandbox {sandbox_id}")
+        self._sandboxes[sandbox_id] = sandbox._replace(config=sandbox.config._replace(resources=resources))
+
     async def list_sandboxes(self) -> list[SandboxStatus]:
         return list(self._sandboxes.values())
 
@@ -190,6 +196,10 @@ class SimulatedRuntime:
 
     async def start_container(self, container_id: str) -> None:
         await self.container(container_id).start()
+
+    async def update_container_resources(self, container_id: str, resources: Resources) -> None:
+        container = self.container(container_id)
+        container.config = container.config._replace(resources=resources)
 
     async def stop_container(self, container_id: str, grace: float) -> None:
         if container := self._containers.get(container_id):

@@ -7,7 +7,7 @@ stays outside and then removes the cgroups.
 Each request is one connection to its socket: a packet of JSON each way, with descriptors attached.
 """
 
-PROTOCOL = 1
+PROTOCOL = 2
 SOCKET = "helper.sock"
 LOCK = "helper.lock"
 MAX_PACKET = 200_000

@@ -12,7 +12,7 @@ ROOT = Path("/sys/fs/cgroup")
 UNIFIED = ""
 """Hierarchies go by their controllers as /proc/self/cgroup lists them, and v2 lists none."""
 
-_WANTED = ("cpu", "cpuset", "memory", "pids")
+_WANTED = ("cpu", "cpuset", "hugetlb", "memory", "pids")
 _OWN_LEAF = "kubette.main"
 
 
@@ -54,10 +54,10 @@ def claim_controllers() -> None:
                 _join(parent / _OWN_LEAF)
             elif members:
                 return
-        _hand_down(parent)
+        hand_down(parent)
 
 
-def _hand_down(cgroup: Path) -> None:
+def hand_down(cgroup: Path) -> None:
     for controller in (cgroup / "cgroup.controllers").read_text().split():
         if controller in _WANTED:
             (cgroup / "cgroup.subtree_control").write_text(f"+{controller}")
@@ -69,7 +69,9 @@ def _join(cgroup: Path) -> None:
 
 def create(cgroups: dict[str, Path]) -> None:
     for name, cgroup in cgroups.items():
-        cgroup.mkdir(exist_ok=True)
+        if cgroup.exists():
+            continue
+        cgroup.mkdir()
         if "cpuset" in name.split(","):
             for setting in ("cpuset.cpus", "cpuset.mems"):
                 (cgroup / setting).write_text((cgroup.parent / setting).read_text())
@@ -87,7 +89,7 @@ def enter(cgroups: dict[str, Path]) -> None:
         linux.mount("cgroup2", str(ROOT), "cgroup2", linux.MS_HARDENED)
         (ROOT / "helper").mkdir()
         _join(ROOT / "helper")
-        _hand_down(ROOT)
+        hand_down(ROOT)
         return
     for name, (point, _) in hierarchies.items():
         linux.unmount(str(point))

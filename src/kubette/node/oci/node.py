@@ -1,0 +1,22 @@
+"""What the sandboxes and containers of a node have in common."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubette.base.clock import Clock
+from kubette.base.tasks import Tasks
+from kubette.node.oci.abilities import Abilities
+from kubette.node.oci.cgroups import NodeCgroups
+from kubette.node.oci.engine import Engine
+from kubette.node.oci.helper_client import Helper
+from kubette.node.runtime import ContainerStatus
+
+
+class Node(NamedTuple):
+    helper: Helper
+    engine: Engine
+    cgroups: NodeCgroups
+    abilities: Abilities
+    clock: Clock
+    tasks: Tasks
+    exited: Callable[[ContainerStatus], None]
