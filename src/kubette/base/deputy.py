@@ -135,3 +135,12 @@ def remove_tree(path: Path, *, ignore_errors: bool = False) -> None:
                 return
             with Deputy() as deputy:
                 deputy.call(shutil.rmtree, path, ignore_errors=ignore_errors)
+
+
+def move(path: Path, target: Path) -> None:
+    """As a rename, which takes the right to write to a directory that changes its parent."""
+    try:
+        path.rename(target)
+    except PermissionError:
+        with Deputy() as deputy:
+            deputy.call(os.rename, path, target)

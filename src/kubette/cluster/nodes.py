@@ -22,6 +22,7 @@ from typing import NamedTuple
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
 from kubette.api.status import AlreadyExists, ApiError
+from kubette.base.deputy import Deputy
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
@@ -165,7 +166,7 @@ def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncE
     root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
     disk = Disk(root / name)
     stack.callback(disk.close)
-    return RealHost(runtime, disk)
+    return RealHost(runtime, stack.enter_context(Deputy()).acting_for(disk, but=["pods"]))
 
 
 async def retire_others(admin: Client, names: set[str]) -> None:

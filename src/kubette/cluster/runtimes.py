@@ -1,12 +1,12 @@
 """Decides whether pods are real or simulated, and starts what real ones need."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from kubette.base.deputy import remove_tree
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
@@ -14,7 +14,7 @@ from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import SERVICE_PROXY
 from kubette.cluster.settings import Settings
 from kubette.node.images import ImageStore
-from kubette.node.oci.support import Unavailable, why_unavailable
+from kubette.node.oci.support import Unavailable, limitations, why_unavailable
 from kubette.node.runtime import Runtime
 from kubette.node.volumes.disk import Disk
 
@@ -64,6 +64,8 @@ async def _start(
     nodes = await stack.enter_async_context(
         real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
     )
+    for limitation in limitations():
+        log.warning("%s", limitation)
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
@@ -94,4 +96,4 @@ def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:
     for disk in _disks(data_dir):
         if disk.directory.name not in keep:
             disk.close()
-            shutil.rmtree(disk.directory, ignore_errors=True)
+            remove_tree(disk.directory, ignore_errors=True)

@@ -106,7 +106,8 @@ def _exchange(channel: socket.socket, requests: tuple[Request, ...]) -> None:
     with channel:
         for request in requests:
             header = _HEADER.pack(_HEADER.size + len(request.body), request.kind, _REQUEST | _ACK | request.flags, 0, 0)
-            channel.send(header + request.body)
+            # With an address, the kernel checks the sender's rights alone. Without root, only it has them in all nodes.
+            channel.sendto(header + request.body, (0, 0))
             code = -struct.unpack_from("i", channel.recv(4096), _HEADER.size)[0]
             if code and code not in request.harmless:
                 raise OSError(code, f"{request.action}: {os.strerror(code)}")

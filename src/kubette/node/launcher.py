@@ -120,6 +120,10 @@ class Launcher:
             raise NotLaunched("CreateContainerConfigError", str(error)) from None
         except RuntimeFailure as error:
             raise NotLaunched("CreateContainerError", str(error)) from None
+        limited = [name for name in ("cpu", "memory") if dig(slot.spec, "resources", "limits", name)]
+        if limited and not (await runtime.machine()).enforces_limits:
+            message = f"The container runs without its {' and '.join(limited)} limit: see `kubette doctor` on its node."
+            events.warning(pod, "LimitsNotEnforced", message, slot.field_path)
         events.normal(pod, "Created", f"Created container: {slot.name}", slot.field_path)
         try:
             await runtime.start_container(container_id)

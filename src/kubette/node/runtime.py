@@ -218,6 +218,8 @@ class Machine(NamedTuple):
     os_image: str = ""
     address: str = ""
     """The node's internal address, where the runtime decides it."""
+    enforces_limits: bool = True
+    """Of CPU and memory. Where it is false, containers run without them."""
 
 
 class Runtime(Protocol):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.node.oci import logs, support
+from kubette.node.oci import checks, logs, support
 from kubette.node.oci.cgroups import NodeCgroups
 from kubette.node.oci.privileges import capabilities
 from kubette.node.oci.spec import command_line
@@ -132,10 +132,8 @@ def test_a_machine_that_cannot_run_containers_is_told_why(monkeypatch, tmp_path)
     monkeypatch.setattr(support, "search_path", lambda: str(tmp_path))
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     (tmp_path / "runc").touch(0o755)
-    assert "apt install conmon nftables)" in support.why_unavailable()
+    assert "apt install conmon)" in support.why_unavailable()
     for program in ("conmon", "nft"):
         (tmp_path / program).touch(0o755)
-    monkeypatch.setattr(support, "own_capabilities", lambda _: 1 << 12)
+    monkeypatch.setattr(checks, "own_capabilities", lambda _: 1 << 12)
     assert "without CAP_SYS_ADMIN" in support.why_unavailable()
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    assert support.why_unavailable() == "real containers need root: run kubette with sudo"

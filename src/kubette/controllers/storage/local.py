@@ -1,7 +1,6 @@
 """The provisioner behind the default StorageClass. Each volume is a directory on the cluster's machine."""
 
 import asyncio
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -22,6 +21,7 @@ from kubette.api.objects import (
     uid_of,
 )
 from kubette.api.status import AlreadyExists, ApiError
+from kubette.base.deputy import remove_tree
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.controllers.storage.expansion import wants_more
@@ -143,7 +143,7 @@ class LocalProvisioner(Reconciler):
     def _make_directory(self, name: str) -> Path:
         if self._directory is None:
             temporary = self._directory = Path(tempfile.mkdtemp(prefix="kubette-claims-"))
-            self.tasks.on_close(lambda: shutil.rmtree(temporary, ignore_errors=True))
+            self.tasks.on_close(lambda: remove_tree(temporary, ignore_errors=True))
         path = self._directory / name
         path.mkdir(parents=True, exist_ok=True)
         # For whichever user a container runs as. Others on the machine cannot get into the directories above.
@@ -174,7 +174,7 @@ class LocalProvisioner(Reconciler):
         # By the volume's name and never by its path, which anyone who may create volumes can choose.
         if self._directory and (path := self._directory / name_of(volume)).exists():
             try:
-                await asyncio.to_thread(shutil.rmtree, path)
+                await asyncio.to_thread(remove_tree, path)
             except OSError as error:
                 self.events.warning(volume, "VolumeFailedDelete", str(error))
                 raise

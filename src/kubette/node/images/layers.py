@@ -1,4 +1,4 @@
-"""Unpacking a layer's tar file into a directory for overlayfs. It takes root."""
+"""Unpacking a layer's tar file into a directory for overlayfs. It takes root, if only that of a user namespace."""
 
 import os
 import posixpath
@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from kubette.base.deputy import Deputy
+from kubette.base.subordinate import is_rootless
 from kubette.node.images.blobs import Abandoned, decompressed, pour
 from kubette.node.images.errors import ImageError, explained
 from kubette.node.images.overlay import Attributes, Directory
@@ -21,8 +23,10 @@ _NODE_TYPES = {tarfile.CHRTYPE: stat.S_IFCHR, tarfile.BLKTYPE: stat.S_IFBLK, tar
 
 def unpack_layer(blob: Path, target: Path, lowers: Sequence[Path], abandoned: threading.Event) -> None:
     """Make the directory `target`, to lie on `lowers` (bottom first), which are on the same file system."""
-    if os.geteuid():
-        raise ImageError("only root can give its files their owners")
+    if is_rootless():
+        with Deputy(abandoned) as deputy:
+            deputy.call(_unpack_as_deputy, blob, target, lowers)
+        return
     root = Directory(target, None, list(reversed(lowers)))
     root.make()
     try:
@@ -37,6 +41,10 @@ def unpack_layer(blob: Path, target: Path, lowers: Sequence[Path], abandoned: th
         root.finish()
     except (ValueError, OverflowError) as error:
         raise ImageError(f"an entry has an impossible name, owner or time ({error})") from None
+
+
+def _unpack_as_deputy(blob: Path, target: Path, lowers: Sequence[Path]) -> None:
+    unpack_layer(blob, target, lowers, threading.Event())
 
 
 def _names(path: str) -> list[str]:

@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from kubette.base.subordinate import in_user_namespace
 from kubette.node.images.errors import ImageError
 
-OPAQUE = "trusted.overlay.opaque"
 MAX_DEPTH = 256
 MAX_SYMLINKS = 40
 
@@ -38,7 +38,14 @@ class Attributes(NamedTuple):
 
     def apply(self, path: Path) -> None:
         # A change of owner clears setuid bits and capabilities, so it comes first.
-        os.chown(path, self.uid, self.gid, follow_symlinks=False)
+        try:
+            os.chown(path, self.uid, self.gid, follow_symlinks=False)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            raise ImageError(
+                f"the owner {self.uid}:{self.gid} is beyond your ranges in /etc/subuid and /etc/subgid: add larger ones"
+            ) from None
         if not path.is_symlink():
             path.chmod(stat.S_IMODE(self.mode))
         for name, value in self.xattrs.items():
@@ -81,6 +88,10 @@ class Directory:
         self._lowers = lowers  # The directories that show through this one, topmost first.
         self._children: dict[str, Directory] = {}
         self._made = False
+        # Only the machine's root may set trusted attributes. A user namespace mounts with `userxattr`.
+        self._opaque: str = (
+            parent._opaque if parent else f"{'user' if in_user_namespace() else 'trusted'}.overlay.opaque"
+        )
         if self._depth > MAX_DEPTH:
             raise ImageError(f"directories nest more than {MAX_DEPTH} deep")
 
@@ -164,7 +175,7 @@ class Directory:
             return
         self.make()
         if self._parent:
-            os.setxattr(self.path, OPAQUE, b"y")
+            os.setxattr(self.path, self._opaque, b"y")
             self._forget_lowers()
         else:  # overlayfs ignores the mark on a layer's root.
             for name in {entry.name for lower in self._lowers for entry in lower.iterdir()}:
@@ -188,7 +199,7 @@ class Directory:
                     break
                 lowers.append(path)
                 with suppress(OSError):
-                    if os.getxattr(path, OPAQUE) == b"y":
+                    if os.getxattr(path, self._opaque) == b"y":
                         break
         child = self._children[name] = Directory(self.path / name, self, lowers)
         return child

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
+from kubette.base.deputy import remove_tree
 from kubette.node.images.manifests import Config
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ class Stage:
             # A stage is locked for as long as it is used, so a free one was left by a process that died.
             for other in self._parent.iterdir():
                 with suppress(OSError), locked(other, wait=False):
-                    shutil.rmtree(other)
+                    remove_tree(other)
             self.directory = Path(tempfile.mkdtemp(dir=self._parent))
             self._cleanup.enter_context(locked(self.directory))
-            self._cleanup.callback(shutil.rmtree, self.directory, ignore_errors=True)
+            self._cleanup.callback(remove_tree, self.directory, ignore_errors=True)

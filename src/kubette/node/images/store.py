@@ -18,7 +18,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from kubette.base.deputy import move
 from kubette.base.files import write_atomically
+from kubette.base.subordinate import GROUPS, USERS, id_map, is_rootless
 from kubette.base.tasks import Turns
 from kubette.node.images.credentials import Credentials
 from kubette.node.images.errors import ImageError, Unauthorized, explained
@@ -66,6 +68,8 @@ class ImageStore:
         self._timeout = timeout
         self._last_read = (b"", _Catalog(FORMAT_VERSION))
         self._turns = Turns()
+        # Without root, the owners of unpacked files depend on the user's ranges, which may change.
+        self._ids = " ".join([*id_map(USERS), *id_map(GROUPS)]).encode() if is_rootless() else b""
 
     def find(self, reference: str) -> Image | None:
         """The image with that name, repository digest or ID."""
@@ -101,7 +105,7 @@ class ImageStore:
             return await self._pull(parsed, credentials[-1] if credentials else None)
 
     async def unpack(self, image: Image) -> None:
-        """Make the image's `layer_dirs`, unless they exist. It takes root."""
+        """Make the image's `layer_dirs`, unless they exist."""
         with explained(f"cannot unpack image {image.names[0] if image.names else image.id}"):
             for position, directory in enumerate(image.layer_dirs):
                 async with self._turns[directory.name]:
@@ -147,7 +151,7 @@ class ImageStore:
 
     def _layer_dirs(self, diff_ids: Sequence[str]) -> tuple[Path, ...]:
         # What a layer unpacks to depends on those below it. Names are short because a mount's options are limited.
-        chain = hashlib.sha256()
+        chain = hashlib.sha256(self._ids)
         names = []
         for diff_id in diff_ids:
             chain.update(diff_id.encode())
@@ -213,10 +217,10 @@ class ImageStore:
         blob = self._blob(image.diff_ids[position]) if image.diff_ids else Path(os.devnull)
         unpacked, final = stage.directory / "layer", image.layer_dirs[position]
         unpack_layer(blob, unpacked, image.layer_dirs[:position], stage.abandoned)
-        _flush_file_system(unpacked)
+        _flush_file_system(stage.directory)
         with locked(self._root):
             if not final.exists():  # Another process may have been quicker.
-                unpacked.rename(final)
+                move(unpacked, final)
 
     def _remove(self, image_id: str, trash: Path) -> None:
         with locked(self._root):
@@ -227,7 +231,7 @@ class ImageStore:
             for record in images.values():
                 used.update(map(self._blob, record.diff_ids), self._layer_dirs(record.diff_ids))
             for path in {*(self._root / "blobs").iterdir(), *(self._root / "layers").iterdir()} - used:
-                path.rename(trash / path.name)
+                move(path, trash / path.name)
 
 
 def _flush(path: Path) -> None:

@@ -95,6 +95,8 @@ class NodeCgroups:
         millis, memory = resources.cpu_limit_millis, resources.memory_limit_bytes
         quota = millis and max(millis * _CPU_PERIOD // 1000, _MIN_QUOTA)
         for_cpu, for_memory = "the cpu limit" if quota else "", "the memory limit" if memory else ""
+        if not self._hierarchies:  # Most charts set these two, so without root they earn only a warning.
+            for_cpu = for_memory = ""
         if self._unified:
             yield _Setting("memory.max", memory or "max", for_memory)
             yield _Setting("memory.swap.max", 0)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -104,9 +103,6 @@ class Container:
         target, upper, work = directories = [self.bundle / name for name in ("rootfs", "upper", "work")]
         for directory in directories:
             directory.mkdir(parents=True)
-        top = image.layer_dirs[-1].stat()
-        os.chown(upper, top.st_uid, top.st_gid)
-        upper.chmod(stat.S_IMODE(top.st_mode))
         helper = self._node.helper
         await helper.call("mount_overlay", target=target, layers=image.layer_dirs[::-1], upper=upper, work=work)
         return await helper.descriptor("open_path", path=target)

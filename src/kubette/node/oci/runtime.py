@@ -24,6 +24,7 @@ from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.inotify import FileWatcher
 from kubette.node.oci.logs import read_log
 from kubette.node.oci.node import Node
+from kubette.node.oci.processes import ProcessCounter
 from kubette.node.oci.sandbox import Sandbox, erase_sandbox
 from kubette.node.runtime import (
     ContainerConfig,
@@ -88,6 +89,7 @@ class OciRuntime:
         self._changes: set[asyncio.Task[Any]] = set()
         self._turns: dict[str, asyncio.Lock] = {}
         self._watcher = FileWatcher()
+        self._processes = ProcessCounter(helper)
 
     @classmethod
     @asynccontextmanager
@@ -192,6 +194,7 @@ class OciRuntime:
             kernel_version=system.release,
             os_image=distribution,
             address=self._network.node_address,
+            enforces_limits=bool(self._helper.cgroups),
         )
 
     def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
@@ -354,6 +357,10 @@ class OciRuntime:
         return await connected(await self._helper.network.new_socket(family, socket.SOCK_STREAM), address, port)
 
     async def container_stats(self, container_id: str) -> ContainerStats:
+        if not self._helper.cgroups:
+            with _reported():
+                usage = await self._processes.usage(self._container(container_id).bundle)
+            return ContainerStats(self._node.clock.now(), *usage)
         cgroups, known = self._node.cgroups, self._container(container_id).cgroup
         return ContainerStats(self._node.clock.now(), cgroups.cpu_nanoseconds(known), cgroups.working_set_bytes(known))
 

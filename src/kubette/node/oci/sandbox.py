@@ -19,8 +19,6 @@ from kubette.node.runtime import DnsConfig, HostAlias, Mount, Resources, Runtime
 
 _MAX_HOSTNAME = 63
 _SYSCTL_NAMESPACES = {"net.": "net", "kernel.shm": "ipc", "kernel.msg": "ipc", "kernel.sem": "ipc", "fs.mqueue.": "ipc"}
-# As under containerd, any user may ping and listen on a low port.
-_NETWORK_DEFAULTS = {"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.ping_group_range": "0 2147483647"}
 
 
 def _words(*words: str) -> str:
@@ -118,7 +116,10 @@ class Sandbox:
             await self._helper.call("mount_shared_memory", target=self._shared_memory)
         if not config.host_network:
             namespace = Namespace(self._helper, self.namespaces["net"])
-            await namespace.set_sysctls(_NETWORK_DEFAULTS)
+            # As under containerd, any user may ping and listen on a low port.
+            groups = f"0 {min(self.node.abilities.groups[-1][-1], 2**31 - 1)}"
+            defaults = {"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.ping_group_range": groups}
+            await namespace.set_sysctls(defaults)
             self.status = self.status._replace(ips=await self._network.attach(namespace))
         if sysctls:
             await self._helper.call("set_sysctls", namespaces=self.namespaces, values=sysctls)

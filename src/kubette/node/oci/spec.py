@@ -94,8 +94,9 @@ def _mounts(config: ContainerConfig, sandbox: "Sandbox") -> list[dict[str, Any]]
         ("/dev/pts", "devpts", ["nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"]),
         ("/dev/mqueue", "mqueue", hardened),
         ("/sys", "sysfs", [*hardened, kernel_access]),
-        ("/sys/fs/cgroup", "cgroup", [*hardened, "relatime", kernel_access]),
     ]
+    if sandbox.node.abilities.has_cgroups:
+        fresh.append(("/sys/fs/cgroup", "cgroup", [*hardened, "relatime", kernel_access]))
     mounts = [{"destination": path, "type": kind, "source": kind, "options": options} for path, kind, options in fresh]
     for mount in config.mounts:
         refuse_nul([mount.host_path, mount.container_path])

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kubette.api.objects import Object, uid_of
+from kubette.base.deputy import remove_tree
 from kubette.node.environment import expand
 from kubette.node.references import ConfigError
 from kubette.node.runtime import Mount
@@ -42,7 +43,7 @@ class Disk:
 
     def close(self) -> None:
         """For when no container runs any more."""
-        shutil.rmtree(self._memory, ignore_errors=True)
+        remove_tree(self._memory, ignore_errors=True)
         self._link.unlink(missing_ok=True)
 
     def pods(self) -> set[str]:

@@ -2,7 +2,7 @@
 
 It has one thread and uses the standard library alone. It is the first process of the node's PID namespace, so when it
 ends, for whatever reason, the kernel ends every container and drops every mount and link. Its parent, the keeper,
-stays outside and then removes the cgroups.
+stays outside and then removes the cgroups. Without root, both are root of a user namespace of the node's own.
 
 Each request is one connection to its socket: a packet of JSON each way, with descriptors attached.
 """

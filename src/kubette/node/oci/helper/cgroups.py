@@ -85,7 +85,7 @@ def enter(cgroups: dict[str, Path]) -> None:
         (cgroup / ("cgroup.procs" if name == UNIFIED else "tasks")).write_text("0")
     linux.unshare("cgroup")
     if UNIFIED in cgroups:
-        linux.unmount(str(ROOT))
+        linux.mount("none", str(ROOT), "tmpfs")  # A user namespace may cover the host's, but not unmount it.
         linux.mount("cgroup2", str(ROOT), "cgroup2", linux.MS_HARDENED)
         (ROOT / "helper").mkdir()
         _join(ROOT / "helper")

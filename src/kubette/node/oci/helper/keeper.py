@@ -8,6 +8,7 @@ import socket
 import sys
 from pathlib import Path
 
+from kubette.base.subordinate import enter_user_namespace, is_rootless
 from kubette.node.oci.helper import SOCKET, cgroups, linux
 from kubette.node.oci.helper.operations import mount_shared_memory
 from kubette.node.oci.helper.server import Server
@@ -29,7 +30,11 @@ def _keep(hostname: str, listener: int, lock: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGCHLD])
     _remove_cgroups()  # Those of a keeper that was killed.
     name = f"kubette-{os.urandom(6).hex()}"
-    own = {hierarchy: parent / name for hierarchy, parent in cgroups.parents().items()}
+    parents = cgroups.parents()
+    if is_rootless():
+        parents = parents if _are_delegated(parents) else {}
+        enter_user_namespace()
+    own = {hierarchy: parent / name for hierarchy, parent in parents.items()}
     pending = _CGROUP_RECORD.with_suffix(".new")
     pending.write_text(json.dumps([str(path) for path in own.values()]))
     pending.replace(_CGROUP_RECORD)
@@ -47,6 +52,13 @@ def _keep(hostname: str, listener: int, lock: int) -> None:
         for cgroup in own.values():
             cgroups.remove(cgroup)
         _CGROUP_RECORD.unlink(missing_ok=True)
+
+
+def _are_delegated(parents: dict[str, Path]) -> bool:
+    """Whether a user who is not root can enforce limits below them."""
+    if (parent := parents.get(cgroups.UNIFIED)) is None or not os.access(parent, os.W_OK):
+        return False
+    return {"cpu", "memory"} <= set((parent / "cgroup.subtree_control").read_text().split())
 
 
 def _remove_cgroups() -> None:
@@ -68,7 +80,10 @@ def _become_helper(hostname: str, own: dict[str, Path], listener: int, lock: int
         linux.mount("none", "/", flags=linux.MS_REC | linux.MS_SLAVE)
         linux.mount("proc", "/proc", "proc", linux.MS_HARDENED)
         socket.sethostname(hostname[:63])
-        cgroups.enter(own)
+        if own:
+            cgroups.enter(own)
+        else:  # Finding none, crun and runc do without.
+            linux.mount("none", str(cgroups.ROOT), "tmpfs", linux.MS_HARDENED | linux.MS_RDONLY)
         Path("shm").mkdir(exist_ok=True)
         mount_shared_memory("shm")
         Server(socket.socket(fileno=listener), lock, own).serve()

@@ -11,6 +11,7 @@ NAMESPACES = {
     "pid": 0x20000000,
     "net": 0x40000000,
 }
+MS_RDONLY = 0x1
 MS_HARDENED = 0x2 | 0x4 | 0x8  # nosuid, nodev, noexec
 MS_BIND = 0x1000
 MS_REC = 0x4000

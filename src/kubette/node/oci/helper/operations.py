@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 
+from kubette.base.subordinate import in_user_namespace
 from kubette.node.oci.helper import linux
 
 _SHARED_MEMORY_SIZE = "64m"
@@ -75,6 +76,9 @@ def mount_shared_memory(target: str) -> None:
 
 def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None:
     """`layers` has the top one first."""
+    top = Path(layers[0]).stat()
+    os.chown(upper, top.st_uid, top.st_gid)
+    Path(upper).chmod(stat.S_IMODE(top.st_mode))
     with ExitStack() as stack:
         # Options must fit a page and give meaning to commas and colons, so directories go by their descriptors.
         names = []
@@ -83,6 +87,7 @@ def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None
             stack.callback(os.close, descriptor)
             names.append(str(descriptor))
         options = f"upperdir={names[0]},workdir={names[1]},lowerdir={':'.join(names[2:])}"
+        options += ",userxattr" * in_user_namespace()
         stack.enter_context(chdir("/proc/self/fd"))
         try:
             # A container's root does not outlive a power cut, so unmounting need not flush the whole disk.

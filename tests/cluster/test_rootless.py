@@ -1,0 +1,134 @@
+"""`kubette up` with real containers, as a user who is not root."""
+
+import json
+import sys
+
+import pytest
+
+from tests.node.images.building import directory, file, tar
+from tests.support.clusters import kubette_up, wait_until
+from tests.support.containers import processes_under, require_real_containers
+from tests.support.isolation import private_network
+from tests.support.plain_user import FIRST_SUBORDINATE, ID, as_plain_user
+from tests.support.program_images import program_archive
+from tests.support.storage import claim
+
+IMAGE = "example.test/app:1"
+LAYERS = [
+    tar(directory("old"), file("old/file"), file("gone")),
+    tar(
+        directory(".", 0o555),
+        directory("private", 0o700, uid=999, gid=999),
+        file("private/key", b"mine\n", mode=0o600, uid=999, gid=999),
+        directory("old"),
+        file("old/.wh..wh..opq"),
+        file(".wh.gone"),
+    ),
+]
+
+
+def pod(name, script, node="node-0", container=None, **spec):
+    container = {"name": "c", "image": IMAGE, "command": ["sh", "-c", script], **(container or {})}
+    spec = {"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [container], **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}
+
+
+def create(kubectl, *objects):
+    wait_until(lambda: kubectl.run("get", "serviceaccount/default", "storageclass/standard").returncode == 0)
+    kubectl("create", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": objects})
+
+
+def printed(kubectl, name):
+    """The lines of a script that ends with `echo end`."""
+    try:
+        wait_until(lambda: kubectl.run("logs", name).stdout.endswith("end\n"), f"the output of {name}")
+    except AssertionError:
+        pytest.fail(kubectl("describe", "pod", name) + kubectl.run("logs", name).stdout)
+    return kubectl("logs", name).splitlines()[:-1]
+
+
+def owners_under(root):
+    return {path.lstat().st_uid for path in root.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    require_real_containers(directory := tmp_path_factory.mktemp("home"))
+    return directory
+
+
+@pytest.fixture(scope="module")
+def kubectl(home):
+    archive = program_archive(home / "app.tar", IMAGE, accounts={"app": 999}, layers=LAYERS, User="app")
+    program = [*as_plain_user(home), sys.executable, "-m", "kubette"]
+    with private_network(), kubette_up(home, "--nodes=2", f"--image-archive={archive}", program=program) as cluster:
+        yield cluster.kubectl
+        memory = (home / "data/volumes/node-0/memory").readlink()
+    assert cluster.returncode == 0
+    assert not processes_under(home)
+    assert not memory.exists()
+
+
+def test_it_says_what_it_cannot_enforce(kubectl, home):
+    said = (home / "output.log").read_text()
+    assert "ids up to 65536" in said and "limits are not enforced" in said and "simulated" not in said
+    limits = {"resources": {"limits": {"cpu": "100m", "memory": "64Mi"}}}
+    busy = "head -c 20000000 /dev/zero | sha256sum >/dev/null; echo end; sleep 600"
+    create(
+        kubectl,
+        pod("limited", busy, container=limits),
+        pod("stranger", "true", securityContext={"runAsUser": 1_000_000}),
+        pod("privileged", "ls /dev/null; echo end", container={"securityContext": {"privileged": True}}),
+    )
+    printed(kubectl, "limited")
+    assert printed(kubectl, "privileged") == ["/dev/null"]
+    selector = "--field-selector=reason=LimitsNotEnforced"
+    (event,) = wait_until(lambda: kubectl.json("get", "events", selector)["items"], "the warning")
+    assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "limited")
+    assert "without its cpu and memory limit" in event["message"]
+    wait_until(lambda: "widen the range in /etc/subuid" in kubectl("get", "pod/stranger", "-ojson"), "the refusal")
+
+    summary = json.loads(kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/stats/summary"))
+    (container,) = next(each for each in summary["pods"] if each["podRef"]["name"] == "limited")["containers"]
+    assert container["cpu"]["usageNanoCores"] > 0
+    assert 0 < container["memory"]["workingSetBytes"] < 20 << 20
+
+
+def test_users_own_their_files_and_volumes_which_then_go(kubectl, home):
+    sources = {
+        "scratch": {"emptyDir": {}},
+        "memory": {"emptyDir": {"medium": "Memory"}},
+        "secret": {"secret": {"secretName": "secret", "defaultMode": 0o400}},
+        "claim": {"persistentVolumeClaim": {"claimName": "claim"}},
+    }
+    mounts = [{"name": name, "mountPath": f"/{name}"} for name in sources]
+    mounts.append({"name": "scratch", "mountPath": "/part", "subPath": "a/b"})
+    script = """
+        id -u; cat /private/key; ls -A /old /gone 2>&-; cat /secret/word; stat -fc %T /secret
+        umask 077; for place in scratch memory claim part; do mkdir /$place/d; touch /$place/d/f; done
+        stat -c %u:%g /scratch/d/f /memory/d/f /claim/d/f /part/d/f; echo end; sleep 600
+    """
+    volumes = [{"name": name, **source} for name, source in sources.items()]
+    user = pod("user", script, None, {"volumeMounts": mounts}, volumes=volumes, securityContext={"fsGroup": 2000})
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "secret"}, "stringData": {"word": "hush\n"}}
+    create(kubectl, secret, claim("claim", None), user)
+    assert printed(kubectl, "user") == ["999", "mine", "/old:", "hush", "tmpfs", *["999:2000"] * 4]
+    assert kubectl("exec", "user", "--", "id", "-un") == "app\n"
+    assert owners_under(home / "data/claims") == {ID, FIRST_SUBORDINATE + 998}
+
+    made = kubectl.json("get", "pod/user")
+    node, uid = home / "data/volumes" / made["spec"]["nodeName"], made["metadata"]["uid"]
+    kubectl("delete", "pod/user", "pvc/claim")
+    places = [node / "pods" / uid, node / "memory" / uid, *(home / "data/claims").iterdir()]
+    wait_until(lambda: not any(place.exists() for place in places), "the volumes to go")
+
+
+def test_many_services_lead_from_one_node_to_another(kubectl):
+    """Their rules are more than nft can send at once in a user namespace."""
+    ports = [{"name": f"p{number}", "port": number, "targetPort": 80} for number in range(1, 1001)]
+    spec = {"selector": {"app": "web"}, "ports": ports}
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}
+    create(kubectl, service, pod("web", "echo page > /tmp/index.html; exec httpd -f -h /tmp"))
+    fetch = "until timeout 1 wget -qO- $WEB_SERVICE_HOST:$port 2>&-; do sleep 0.1; done"
+    create(kubectl, pod("visitor", f"for port in 1 1000; do {fetch}; done; echo end", "node-1"))
+    assert printed(kubectl, "visitor") == ["page", "page"]
