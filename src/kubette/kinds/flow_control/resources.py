@@ -1,4 +1,4 @@
-"""FlowSchema and PriorityLevelConfiguration."""
+"""The two kinds."""
 
 import math
 import re

@@ -1,0 +1,1 @@
+"""API Priority and Fairness: which request from the network runs next, and which is turned away."""
