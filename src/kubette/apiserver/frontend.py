@@ -5,11 +5,12 @@ import logging
 from collections.abc import Awaitable
 
 from kubette.api.replies import Handler, Listing, Reply, Single
-from kubette.api.request import Request, User
+from kubette.api.request import Request
 from kubette.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from kubette.apiserver import web
 from kubette.apiserver.auditing import Trail
 from kubette.apiserver.extensions import Extensions
+from kubette.apiserver.fairness.gate import Gate
 from kubette.apiserver.forwarding import forward
 from kubette.apiserver.negotiation import negotiate
 from kubette.apiserver.requests import parse_request, read_body
@@ -47,13 +48,14 @@ class Frontend:
         authorizer: Authorizer,
         clock: Clock,
         audit: AuditLog | None,
+        gate: Gate,
     ) -> None:
-        self._audit, self._extensions = audit, extensions
+        self._audit, self._extensions, self._gate = audit, extensions, gate
         self._pipeline, self._catalog, self._routes = pipeline, catalog, routes
         self._authenticator, self._authorizer, self._clock = authenticator, authorizer, clock
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
-        request, response, failure = None, None, None
+        request, response, failure, ticket = None, None, None, None
         trail = Trail(self._audit, http) if self._audit else None
         try:
             caller = await self._authenticator.authenticate(http.get_extra_info("ssl_object"), http.headers)
@@ -64,24 +66,31 @@ class Frontend:
                 request.user = user
             if trail:
                 await trail.asked(user, request, self._authorizer)
-            response = await (self._resource(http, request, trail) if request else self._page(http, user))
+            access = Access.of(request) if request else Access(user, http.method.lower(), path=http.path)
+            if ticket := self._gate.ticket(access):
+                await ticket.enter()
+            response = await (self._resource(http, request, trail) if request else self._page(http, access))
         except ApiError as error:
             response = error_response(failure := error)
         except Exception as error:
             log.exception("%s %s failed", http.method, http.path)
             response = error_response(failure := InternalError.of(repr(error)))
         finally:
+            if ticket:
+                ticket.leave_once_sent()
             if trail:
                 trail.ended(response, failure)
+        if ticket and not response.prepared:
+            response.headers.update(ticket.headers)
         if request and request.warnings and not response.prepared:
             add_warnings(response, request.warnings)
         return response
 
-    async def _page(self, http: web.BaseRequest, user: User) -> web.StreamResponse:
-        await self._authorizer.require_access(Access(user, http.method.lower(), path=http.path))
+    async def _page(self, http: web.BaseRequest, access: Access) -> web.StreamResponse:
+        await self._authorizer.require_access(access)
         steps = http.path.strip("/").split("/")
         if len(steps) == 3 and steps[0] == "apis" and (extension := self._extensions.serving(*steps[1:])):
-            return await forward(http, extension.forward(extension.path, user))
+            return await forward(http, extension.forward(extension.path, access.user))
         if not (page := self._routes.find(http.path)):
             raise NotFound.route()
         if http.method not in ("GET", "HEAD"):

@@ -15,6 +15,7 @@ from kubette.api.status import AlreadyExists, ApiError
 from kubette.api.versions import version_rank
 from kubette.apiserver.api_services import ApiServices, publish_trust
 from kubette.apiserver.extensions import Extensions
+from kubette.apiserver.fairness.gate import Gate
 from kubette.auth.audit import AuditLog
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
@@ -65,6 +66,7 @@ class ControlPlane:
         self.webhooks = Webhooks(self._services, clock)
         self.authenticator = Authenticator(keys.tokens, store, clock)
         self.authorizer = Authorizer(self._own.informers, store)
+        self.gate = Gate(self._own.informers, self.metrics)
         plugins = chosen_plugins(settings.enable_admission_plugins, settings.disable_admission_plugins)
         server = Server(self.storage, self.catalog, self.authorizer, self.webhooks)
         admission = Chain([plugin.of(self._own, server) for plugin in plugins])

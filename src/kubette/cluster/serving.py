@@ -55,6 +55,7 @@ def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -
         plane.authorizer,
         plane.clock,
         plane.audit,
+        plane.gate,
     )
 
 

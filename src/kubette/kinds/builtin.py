@@ -10,7 +10,6 @@ from kubette.kinds import (
     coordination,
     discovery,
     disruption_budget,
-    flow_control,
     rbac,
     runtime_class,
     scheduling,
@@ -34,6 +33,7 @@ from kubette.kinds.custom.definitions import resource as definitions
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.devices import claims, slices
 from kubette.kinds.events import resources as events
+from kubette.kinds.flow_control import resources as flow_control
 from kubette.kinds.networking import addresses, ingress, network_policy
 from kubette.kinds.pod.resources import pod_resources
 from kubette.kinds.proxies import node_proxy

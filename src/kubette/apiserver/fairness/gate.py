@@ -1,6 +1,6 @@
 """Gives requests their turn.
 
-Most requests never pause once they have begun, so seats alone would limit nothing: a thousand lists that arrive together
+Most requests never pause once they have begun, so seats alone would limit nothing: a thousand lists that come together
 would run back to back. So each pass of the event loop admits requests for a short time only. The rest wait in their
 level's queues, and later passes take a few at a time, by the levels' shares. This is about the CPU, so it is real time.
 """
@@ -24,16 +24,19 @@ from kubette.rules.access import Access
 SEATS = 600
 MOST_WAIT_SECONDS = 15
 _PASS_SECONDS, _PASS_SEATS = 0.02, LIST_SEATS
+_MOST_SENDING_SECONDS = 2
 _MOST_CALLERS = 4096
+_STREAMS = ("attach", "exec", "log", "portforward", "proxy")
 
 
 class Ticket:
     """A request's place. `leave` may be called at any time, and more than once."""
 
-    __slots__ = ("_gate", "_held", "flow", "level", "schema", "seats")
+    __slots__ = ("_gate", "_held", "_lasts", "flow", "level", "schema", "seats")
 
     def __init__(self, gate: "Gate", schema: Schema, level: Level, access: Access) -> None:
         self._gate, self.schema, self.level, self._held = gate, schema, level, False
+        self._lasts = access.verb == "watch" or access.subresource in _STREAMS
         wide = access.verb in ("list", "deletecollection") and not access.name
         self.seats = LIST_SEATS if wide else int(not level.exempt)
         self.flow = f"{access.user.name}/{wide}" if level.exempt else schema.flow(access)
@@ -43,10 +46,21 @@ class Ticket:
         return {"X-Kubernetes-Pf-Flowschema-Uid": self.schema.uid, "X-Kubernetes-Pf-Prioritylevel-Uid": self.level.uid}
 
     async def enter(self) -> None:
-        """Raises TooManyRequests."""
+        """Raises TooManyRequests. Watches and streams wait for their turn, but keep no seat."""
         if not self._gate.admit_at_once(self):
             await self._gate.wait(self)
         self._held = True
+        if self._lasts:
+            self.leave()
+
+    def leave_once_sent(self) -> None:
+        """Compressing and sending a list is much of its cost. aiohttp does both in the request's own task."""
+        if self._held and self.seats == LIST_SEATS and (task := asyncio.current_task()):
+            timer = asyncio.get_running_loop().call_later(_MOST_SENDING_SECONDS, self.leave)
+            task.add_done_callback(self.leave)
+            task.add_done_callback(lambda _: timer.cancel())
+        else:
+            self.leave()
 
     def leave(self, *_: object) -> None:
         if self._held:
@@ -123,7 +137,8 @@ class Gate:
 
     async def wait(self, ticket: Ticket) -> None:
         level, waiter = ticket.level, Waiter(ticket.seats, asyncio.get_running_loop().create_future())
-        if not (level.exempt or level.queuing or level.has_room(ticket.seats + self._waiting[level])):
+        # A level without queues lets wait only those who have a seat, and lack nothing but their turn.
+        if not (level.exempt or level.queuing or level.has_room(ticket.seats, promised=self._waiting[level])):
             raise self._rejection(ticket, "concurrency-limit")
         if not level.enqueue(ticket.flow, waiter):
             raise self._rejection(ticket, "queue-full")

@@ -47,9 +47,10 @@ class Level:
     def waiting(self) -> int:
         return sum(len(queue.waiters) for queue in self._queues.values())
 
-    def has_room(self, seats: int) -> bool:
+    def has_room(self, seats: int, promised: int = 0) -> bool:
         """A request that is wider than the whole level runs alone."""
-        return not seats or (self.seats > 0 and (self.taken + seats <= self.seats or not self.taken))
+        taken = self.taken + promised
+        return not seats or (self.seats > 0 and (taken + seats <= self.seats or not taken))
 
     def enqueue(self, flow: str, waiter: Waiter) -> bool:
         """Returns False if the flow's queues are full."""

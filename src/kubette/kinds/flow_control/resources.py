@@ -9,6 +9,7 @@ from kubette.api.fields import Field
 from kubette.api.ids import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.api.objects import Object, dig
+from kubette.kinds.flow_control.defaults import LEVELS, MANDATORY, SCHEMAS
 from kubette.registry.columns import AGE, NAME, column, field_column
 from kubette.registry.resource import USER_METADATA, Part, Resource, Strategy, spec_of
 
@@ -80,6 +81,16 @@ def _only_exempt_comes_first(schema: Field) -> None:
         precedence.invalid("only the schema named 'exempt' may have matchingPrecedence 1")
 
 
+def _fixed_if_mandatory(specs: dict[str, Object]) -> Rule:
+    def check(obj: Field) -> None:
+        name, spec = obj["metadata"]["name"].value, obj["spec"]
+        # The exempt level's shares may be changed.
+        if name in MANDATORY and (spec.value or {}) | {"exempt": None} != specs[name] | {"exempt": None}:
+            spec.invalid(f"spec of '{name}' must equal the fixed value")
+
+    return check
+
+
 _RULE = fields(
     _has_rules,
     subjects=required(each(_subject)),
@@ -114,7 +125,11 @@ def _default_schema(schema: Object) -> None:
 FLOW_SCHEMA = Resource(
     FLOW_SCHEMAS,
     "FlowSchema",
-    Strategy(default=_default_schema, generation=spec_of, validate=fields(_only_exempt_comes_first, spec=_FLOW)),
+    Strategy(
+        default=_default_schema,
+        generation=spec_of,
+        validate=fields(_only_exempt_comes_first, _fixed_if_mandatory(SCHEMAS), spec=_FLOW),
+    ),
     namespaced=False,
     subresources=(_STATUS,),
     columns=(
@@ -184,7 +199,7 @@ _LIMITED = fields(
 PRIORITY_LEVEL = Resource(
     PRIORITY_LEVEL_CONFIGURATIONS,
     "PriorityLevelConfiguration",
-    Strategy(default=_default_level, generation=spec_of, validate=_level),
+    Strategy(default=_default_level, generation=spec_of, validate=fields(_level, _fixed_if_mandatory(LEVELS))),
     namespaced=False,
     subresources=(_STATUS,),
     columns=(

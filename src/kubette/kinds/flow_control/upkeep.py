@@ -18,7 +18,9 @@ _DEFAULTS = {PRIORITY_LEVEL_CONFIGURATIONS: LEVELS, FLOW_SCHEMAS: SCHEMAS}
 
 async def start_flow_control(dependencies: Dependencies) -> None:
     catalog, now = dependencies.catalog, dependencies.context.clock.now()
-    levels = [(catalog[PRIORITY_LEVEL_CONFIGURATIONS], _default(name, spec) | {"status": {}}) for name, spec in LEVELS.items()]
+    levels = [
+        (catalog[PRIORITY_LEVEL_CONFIGURATIONS], _default(name, spec) | {"status": {}}) for name, spec in LEVELS.items()
+    ]
     schemas = [_default(name, spec) for name, spec in SCHEMAS.items()]
     found = [(catalog[FLOW_SCHEMAS], schema | {"status": _status(schema, True, now)}) for schema in schemas]
     await seed(dependencies.storage, [*levels, *found], "api-priority-and-fairness-config-producer-v1")
@@ -36,7 +38,9 @@ def _level_of(schema: Object) -> tuple[str]:
 def _status(schema: Object, found: bool, now: Instant) -> Object:
     status = dict(schema.get("status") or {})
     verdict = "and it exists" if found else "but there is no such object"
-    message = f'This FlowSchema references the PriorityLevelConfiguration object named "{_level_of(schema)[0]}" {verdict}'
+    message = (
+        f'This FlowSchema references the PriorityLevelConfiguration object named "{_level_of(schema)[0]}" {verdict}'
+    )
     set_condition(status, "Dangling", not found, now, "Found" if found else "NotFound", message)
     return status
 
