@@ -78,6 +78,8 @@ class Agent(Reconciler):
             for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
                 await asyncio.to_thread(disk.tear_down, uid)
         self.pods.observe(self._note_claim)
+        if files := self.host.runtime.files:
+            self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
         self.start()
 
     @property

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from kubette.api.objects import Object, dig, key_of
@@ -71,7 +72,7 @@ class Containers:
                 if slot.serves and not slot.ready and (ready := probes.ready_from()):
                     wake = min(wake, ready)
         for slot in to_start(placement.pod, slots):
-            if slot.name in self._jobs:
+            if slot.name in self._jobs or self._held_back(slot, slots):
                 continue
             setback = self._setbacks.get(slot.name)
             if now < (due := restart_at(slot)):
@@ -95,6 +96,11 @@ class Containers:
             if slot.name not in self._jobs:
                 self._begin_stop(placement, slot, deadline, f"Stopping container {slot.name}")
 
+    def _held_back(self, slot: Slot, slots: Sequence[Slot]) -> bool:
+        """By the postStart hook of an earlier container, which is how proxies make an application wait for them."""
+        earlier = takewhile(lambda each: each is not slot, slots if slot.role != "ephemeral" else ())
+        return any(each.name in self.starting and dig(each.spec, "lifecycle", "postStart") for each in earlier)
+
     def _assessed(self, placement: Placement, slot: Slot) -> Slot:
         pod, run, now = placement.pod, slot.current, self._parts.clock.now()
         if (setback := self._setbacks.get(slot.name)) and not setback.holds_for(slot):
@@ -106,6 +112,9 @@ class Containers:
                 self._parts.events.warning(pod, "Failed", "Error: ImagePullBackOff", slot.field_path)
             slot = slot._replace(waiting=setback.waiting)
         if run is None or not slot.running:
+            # The preStop hook of a container that has exited has nothing to wait for.
+            if run and (job := self._jobs.get(slot.name)) and job.deadline is not None:
+                job.task.cancel()
             return slot._replace(replaced=run is not None and self._replaced.get(slot.name) == run.id)
         if (probes := self._probes.get(run.id)) is None:
             probes = self._probes[run.id] = Probes(self._parts, placement, slot, self._changed)

@@ -4,13 +4,15 @@ import asyncio
 import io
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http.client import HTTPException, parse_headers
+from typing import Any
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 from kubette.api.objects import Object
 from kubette.api.versions import KUBERNETES_VERSION
+from kubette.node.host import Errored
 from kubette.node.runtime import ExecTimeout, Runtime, RuntimeFailure
 
 _MOST_OUTPUT, _MOST_REDIRECTS = 10 * 1024, 10
@@ -23,17 +25,17 @@ async def run_command(runtime: Runtime, container_id: str, command: list[str], t
     except ExecTimeout:
         return f'command timed out: "{" ".join(command)}" timed out after {timeout:g}s'
     except RuntimeFailure as error:
-        return str(error)
+        return Errored(error)
     return (result.stdout + result.stderr)[:_MOST_OUTPUT].decode(errors="replace") if result.exit_code else None
 
 
-async def reach(runtime: Runtime, handler: Object, timeout: float | None, *, any_answer: bool = False) -> str | None:
-    """For `tcpSocket` and `httpGet`. With `any_answer`, as for a hook, the HTTP status does not matter."""
+async def reach(runtime: Runtime, handler: Object, timeout: float | None, *, is_hook: bool = False) -> str | None:
+    """For `tcpSocket` and `httpGet`. To a hook, the HTTP status does not matter."""
     target = handler.get("httpGet") or handler["tcpSocket"]
     host, port = target["host"], target["port"]
     if not isinstance(port, int):
-        return f'the container has no port named "{port}"'
-    authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return Errored(f'the container has no port named "{port}"')
+    authority = _authority(host, port)
     url = f"{target.get('scheme', 'HTTP').lower()}://{authority}/{target.get('path', '').removeprefix('/')}"
     subject = (f'Get "{url}": ' if "httpGet" in handler else "") + f"dial tcp {authority}"
     try:
@@ -41,7 +43,7 @@ async def reach(runtime: Runtime, handler: Object, timeout: float | None, *, any
             if "httpGet" not in handler:
                 (await runtime.connect(host, port)).close()
                 return None
-            code = await _status_of(runtime, url, target.get("httpHeaders") or [])
+            code = await _status_of(runtime, url, target.get("httpHeaders") or [], "lifecycle" if is_hook else "probe")
     except TimeoutError:
         return f"{subject}: i/o timeout"
     except OSError as error:
@@ -49,14 +51,44 @@ async def reach(runtime: Runtime, handler: Object, timeout: float | None, *, any
         return f"{subject}: connect: {os.strerror(error.errno or 0).lower() if by_number else error}"
     except (RuntimeFailure, ValueError, EOFError, HTTPException, asyncio.LimitOverrunError) as error:
         return f"{subject}: {error}"
-    return None if any_answer or 200 <= code < 400 else f"HTTP probe failed with statuscode: {code}"
+    return None if is_hook or 200 <= code < 400 else f"HTTP probe failed with statuscode: {code}"
 
 
-async def _status_of(runtime: Runtime, url: str, headers: list[Object]) -> int:
+async def check_health(runtime: Runtime, target: Object, timeout: float | None) -> str | None:
+    """For `grpc`, which asks the standard health service."""
+    from kubette.rpc.channel import Channel
+    from kubette.rpc.errors import RpcError
+    from kubette.rpc.messages import api
+
+    async def dial(protocol: Callable[[], Any]) -> tuple[Any, Any]:
+        connected = await runtime.connect(target["host"], target["port"])
+        return await asyncio.get_running_loop().create_connection(protocol, sock=connected)
+
+    try:
+        with Channel(api("health"), dial) as channel:
+            reply = await channel.call("Check", {"service": target.get("service")}, timeout)
+    except RuntimeFailure as error:
+        return Errored(error)
+    except RpcError as error:
+        if error.code == "UNIMPLEMENTED":
+            return f"error: this server does not implement the grpc health protocol (grpc.health.v1.Health): {error}"
+        if error.code == "DEADLINE_EXCEEDED":
+            return f"timeout: health rpc did not complete within {timeout:g}s"
+        if error.code == "UNAVAILABLE":
+            return f'failed to connect service "{_authority(target["host"], target["port"])}": {error}'
+        return f"error: health rpc probe failed: {error}"
+    return None if reply["status"] == "SERVING" else f'service unhealthy (responded with "{reply["status"]}")'
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+async def _status_of(runtime: Runtime, url: str, headers: list[Object], caller: str) -> int:
     """Redirects are followed only while they stay on the host."""
     for _ in range(_MOST_REDIRECTS):
         async with _connection(runtime, parts := urlsplit(url)) as (reader, writer):
-            writer.write(_request(parts, headers))
+            writer.write(_request(parts, headers, caller))
             status_line, _, rest = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
         words = status_line.split()
         if len(words) < 2 or not (words[0].startswith(b"HTTP/") and words[1].isdigit()):
@@ -67,8 +99,8 @@ async def _status_of(runtime: Runtime, url: str, headers: list[Object]) -> int:
     raise ValueError(f"stopped after {_MOST_REDIRECTS} redirects")
 
 
-def _request(url: SplitResult, given: list[Object]) -> bytes:
-    agent = f"kube-probe/{KUBERNETES_VERSION.rpartition('.')[0]}"
+def _request(url: SplitResult, given: list[Object], caller: str) -> bytes:
+    agent = f"kube-{caller}/{KUBERNETES_VERSION.rpartition('.')[0]}"
     usual = {"Host": url.netloc, "User-Agent": agent, "Accept": "*/*", "Connection": "close"}
     own = [(header["name"].title(), header.get("value", "")) for header in given]
     headers = [*((name, value) for name, value in usual.items() if name not in dict(own)), *own]

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 Purpose: TypeAlias = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
 
 
+class Errored(str):
+    """What went wrong where a probe could not be run at all, which says nothing about its container."""
+
+
 class Images(Protocol):
     """The part of `Runtime` that is about images."""
 

@@ -10,6 +10,7 @@ from kubette.api.checks import Rule, at_least
 from kubette.api.fields import Field
 from kubette.api.quantity import parse_quantity
 from kubette.api.timestamps import parse_duration
+from kubette.node.runtime import LogLimits
 from kubette.schema.config_files import read_struct
 
 
@@ -45,6 +46,17 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """
 
     max_pods: Annotated[int, at_least(0)] = 110
+    container_log_max_size: Amount = "10Mi"
+    container_log_max_files: Annotated[int, at_least(2)] = 5
+    container_log_monitor_interval: Duration = "10s"
+
+    @property
+    def log_limits(self) -> LogLimits:
+        size, interval = (
+            parse_quantity(self.container_log_max_size),
+            parse_duration(self.container_log_monitor_interval),
+        )
+        return LogLimits(max(size.units, 1), self.container_log_max_files, max(interval, 1))
 
 
 def read_kubelet_config(path: Path | None) -> KubeletConfig:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from kubette.api.ids import SECRETS, SERVICES, ResourceId
@@ -20,11 +21,11 @@ from kubette.node.downward import Placement
 from kubette.node.environment import environment, service_variables
 from kubette.node.host import Images
 from kubette.node.images.credentials import credentials_for
-from kubette.node.lifecycle import NEVER, Slot
+from kubette.node.lifecycle import NEVER, Slot, containers_of
 from kubette.node.parts import Parts
 from kubette.node.references import ConfigError, data_of
 from kubette.node.runtime import ContainerConfig, ImageStatus, InvalidImageName, RuntimeFailure, SandboxStatus
-from kubette.node.volumes.sources import Sources, Volume
+from kubette.node.volumes.sources import Scratch, Sources, Volume, mount_failure
 
 _T = TypeVar("_T")
 
@@ -75,7 +76,8 @@ class Launcher:
     async def mount(self, placement: Placement) -> None:
         """Set the volumes up, or bring them up to date."""
         pod, disk = placement.pod, self._parts.host.disk
-        metadata = [dig(pod, "metadata", field) for field in ("labels", "annotations", "generation")]
+        # The containers are there for their resources, which a resize changes some time after the generation.
+        metadata = [*(dig(pod, "metadata", field) for field in ("labels", "annotations")), list(containers_of(pod))]
         fresh = self._written and not self._stale and self._written.metadata == metadata
         if (self._written and not disk) or (fresh and self._parts.clock.now() < self.stale_at):
             return
@@ -84,11 +86,21 @@ class Launcher:
             volumes = await self._sources.volumes(placement)
             if disk:
                 group = dig(pod, "spec", "securityContext", "fsGroup")
-                await asyncio.to_thread(disk.set_up, uid_of(pod), volumes, group, first=not self._written)
+                places = await asyncio.to_thread(disk.set_up, uid_of(pod), volumes, group, first=not self._written)
+                await self._mount_memory(volumes, places, group)
         except ConfigError as error:
             self._stale = self._following = True
             raise NotLaunched("FailedMount", str(error)) from None
         self._written = _Written(volumes, metadata)
+
+    async def _mount_memory(self, volumes: dict[str, Volume], places: dict[str, Path], group: int | None) -> None:
+        files, before = self._parts.host.runtime.files, self._written.volumes if self._written else {}
+        for name, volume in volumes.items():
+            if files and isinstance(volume, Scratch) and volume.in_memory and volume != before.get(name):
+                try:
+                    await files.mount_memory(places[name], volume.size, group)
+                except RuntimeFailure as error:
+                    raise mount_failure(name, error) from None
 
     async def release(self, uid: str) -> None:
         self._parts.references.release(self._on_change)

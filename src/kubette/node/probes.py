@@ -6,7 +6,8 @@ from collections.abc import Callable
 from kubette.api.objects import Object
 from kubette.base.clock import Instant, Renewal
 from kubette.node.downward import Placement
-from kubette.node.host import Purpose
+from kubette.node.environment import expand
+from kubette.node.host import Errored, Purpose
 from kubette.node.lifecycle import Slot, container_statuses
 from kubette.node.parts import Parts
 
@@ -22,6 +23,14 @@ def aimed(handler: Object, container: Object, address: str) -> Object:
             port = ports.get(target["port"], target["port"])
             return {kind: target | {"host": target.get("host") or address, "port": port}}
     return handler
+
+
+def _expanded(probe: Object, container: Object) -> Object:
+    """A probe's command knows only the variables whose values stand in the spec."""
+    if "exec" not in probe:
+        return probe
+    variables = {variable["name"]: variable.get("value", "") for variable in container.get("env") or ()}
+    return {"exec": {"command": [expand(word, variables) for word in probe["exec"].get("command") or ()]}}
 
 
 class Probes:
@@ -59,13 +68,18 @@ class Probes:
                 self._tasks[purpose] = self._parts.spawn(self._repeat(purpose, probe), f"{purpose} probes")
 
     async def _repeat(self, purpose: Purpose, probe: Object) -> None:
-        clock, handler = self._parts.clock, aimed(probe, self._slot.spec, self._address)
+        clock, handler = self._parts.clock, aimed(_expanded(probe, self._slot.spec), self._slot.spec, self._address)
         due = max(clock.now(), self._since + probe.get("initialDelaySeconds", 0))
-        last, run = None, 0
+        last, run, period = None, 0, probe.get("periodSeconds", 10)
         while True:
             if due > clock.now():
                 await clock.sleep_until(due)
             problem = await self._parts.host.perform(self._id, purpose, handler, probe.get("timeoutSeconds", 1))
+            if isinstance(problem, Errored):
+                message = f"{purpose.title()} probe errored and resulted in unknown state: {problem}"
+                self._parts.events.warning(self._pod, "Unhealthy", message, self._slot.field_path)
+                due = max(due + period, clock.now())
+                continue
             if not (passed := problem is None):
                 message = f"{purpose.title()} probe failed: {problem}"
                 self._parts.events.warning(self._pod, "Unhealthy", message, self._slot.field_path)
@@ -74,7 +88,6 @@ class Probes:
             threshold = probe.get("successThreshold", 1) if passed else probe.get("failureThreshold", 3)
             if run >= threshold and self._conclude(purpose, passed):
                 return
-            period = probe.get("periodSeconds", 10)
             due = max(due + (_SECOND_LOOK if hasty else period), clock.now())
             if passed and run >= threshold:
                 # After skipped turns, the next is a whole period away.

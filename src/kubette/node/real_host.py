@@ -6,7 +6,7 @@ from pathlib import Path
 from kubette.api.objects import Object, dig
 from kubette.base.clock import Instant
 from kubette.node.configs import security_context
-from kubette.node.handlers import reach, run_command
+from kubette.node.handlers import check_health, reach, run_command
 from kubette.node.host import Images, Purpose
 from kubette.node.runtime import DnsConfig, Runtime
 from kubette.node.volumes.disk import Disk
@@ -32,10 +32,12 @@ class RealHost:
     async def perform(self, container_id: str, purpose: Purpose, handler: Object, timeout: float | None) -> str | None:
         if "exec" in handler:
             return await run_command(self.runtime, container_id, handler["exec"].get("command") or [], timeout)
+        if "grpc" in handler:
+            return await check_health(self.runtime, handler["grpc"], timeout)
         is_hook = purpose in ("postStart", "preStop")
         if is_hook and "httpGet" not in handler:
             return "a hook must be exec, httpGet or sleep"
-        return await reach(self.runtime, handler, timeout, any_answer=is_hook)
+        return await reach(self.runtime, handler, timeout, is_hook=is_hook)
 
     def ready_from(self, container_id: str) -> Instant:
         return 0
@@ -62,7 +64,6 @@ def unsupported(pod: Object, container: Object) -> Iterator[str]:
         "hugepages": any(name.startswith("hugepages-") for name in limits),
         "hostPort": not spec.get("hostNetwork") and any(port.get("hostPort") for port in container.get("ports") or ()),
         "targetContainerName": container.get("targetContainerName"),
-        "gRPC probes": any(dig(container, f"{kind}Probe", "grpc") for kind in ("startup", "liveness", "readiness")),
         "volumeDevices": container.get("volumeDevices"),
         "mountPropagation": any(mount.get("mountPropagation", "None") != "None" for mount in mounts),
         "recursiveReadOnly": any(mount.get("recursiveReadOnly") == "Enabled" for mount in mounts),

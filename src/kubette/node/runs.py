@@ -8,6 +8,7 @@ from kubette.node.host import Host
 from kubette.node.lifecycle import Slot, containers_of
 from kubette.node.runtime import ContainerStatus, SandboxStatus
 
+_MESSAGE_BYTES_OF_POD = 12 * 1024
 _LOG_LINES_IN_MESSAGE, _LOG_BYTES_IN_MESSAGE = 80, 2048
 
 
@@ -41,12 +42,14 @@ class Runs:
                 else:
                     known.setdefault(run.name, {})[run.attempt] = run
         present, slots = self.sandboxes[-1].id if self.sandboxes else None, []
-        for container, role in containers_of(pod):
+        containers = list(containers_of(pod))
+        room = _MESSAGE_BYTES_OF_POD // len(containers)
+        for container, role in containers:
             runs = [run for _, run in sorted(known.get(container["name"], {}).items(), reverse=True)]
             for run in runs[2:]:
                 self._messages.pop(run.id, None)
                 await self._runtime.remove_container(run.id)
-            current, previous = [*[await self._with_message(container, run) for run in runs[:2]], None, None][:2]
+            current, previous = [*[await self._with_message(container, run, room) for run in runs[:2]], None, None][:2]
             here = bool(current and current.sandbox_id == present and self.sandbox)
             slots.append(Slot(container, role, current, previous, here))
         return slots
@@ -64,7 +67,7 @@ class Runs:
             await self._runtime.remove_sandbox(self.sandboxes[-1].id)
             self.sandboxes.pop()
 
-    async def _with_message(self, container: Object, run: ContainerStatus) -> ContainerStatus:
+    async def _with_message(self, container: Object, run: ContainerStatus, room: int) -> ContainerStatus:
         """Adds the termination message."""
         if run.state != "exited" or run.message or not run.sandbox_id:
             return run
@@ -73,5 +76,5 @@ class Runs:
             if not message and run.exit_code and container.get("terminationMessagePolicy") == "FallbackToLogsOnError":
                 async for chunk in self._runtime.read_logs(run.id, LogOptions(tail_lines=_LOG_LINES_IN_MESSAGE)):
                     message = (message + chunk)[-_LOG_BYTES_IN_MESSAGE:]
-            self._messages[run.id] = message.decode(errors="replace")
+            self._messages[run.id] = message[:room].decode(errors="replace")
         return run._replace(message=self._messages[run.id])

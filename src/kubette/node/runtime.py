@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from kubette.api.dialer import LogOptions as LogOptions
@@ -100,6 +101,8 @@ class Mount(NamedTuple):
     read_only: bool = False
     pinned: bool = False
     """`host_path` has no link on the way, and lies where a container could put one. None may be followed."""
+    inside: str = ""
+    """The subPath of a pinned mount whose volume only the runtime can see into: one of `NodeFiles.mount_memory`."""
     propagation: str = "None"
     """Or HostToContainer, or Bidirectional."""
     recursive_read_only: bool = False
@@ -222,11 +225,31 @@ class Machine(NamedTuple):
     """Of CPU and memory. Where it is false, containers run without them."""
 
 
+class LogLimits(NamedTuple):
+    file_bytes: int
+    files: int
+    interval: float
+
+
+class NodeFiles(Protocol):
+    """What a kubelet does on the machine itself, and so has no call in CRI."""
+
+    async def mount_memory(self, directory: Path, size: int, group: int | None) -> None:
+        """Put a tmpfs there, or resize it. It goes with the directory. Raises RuntimeFailure."""
+
+    async def rotate_logs(self, limits: LogLimits) -> None:
+        """Keep the log of every container within the limits, until cancelled."""
+
+
 class Runtime(Protocol):
     """Every method may raise RuntimeFailure. Stopping or removing what is already gone is no error."""
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def files(self) -> NodeFiles | None:
+        """None where containers have no files."""
 
     async def version(self) -> str: ...
 

@@ -30,6 +30,11 @@ _DEADLINE_EXCEEDED = Waiting("DeadlineExceeded", "Pod was active on the node lon
 _MEASURE_SECONDS = 10
 
 
+def _inputs(pod: Object) -> list[object]:
+    """What may turn a container that could not be made into one that can."""
+    return [pod["metadata"].get(field) for field in ("labels", "annotations", "generation")]
+
+
 class PodWorker:
     def __init__(
         self, parts: Parts, pod: Object, sandboxes: Iterable[SandboxStatus], changed: Callable[[], None]
@@ -59,6 +64,8 @@ class PodWorker:
 
     async def step(self, pod: Object | None) -> Instant:
         """Do what is due for the pod as it is now, None if it is gone. Returns when more will be due."""
+        if pod and _inputs(pod) != _inputs(self.pod):
+            self.hasten()
         self.pod = pod or self.pod
         if self.facts.ended:
             return NEVER

@@ -96,7 +96,7 @@ class Container:
         if not mount.pinned:
             return mount
         target = self.bundle / f"pin-{number}"
-        await self._node.helper.call("pin", source=Path(mount.host_path).absolute(), target=target)
+        await self._node.helper.call("pin", source=Path(mount.host_path).absolute(), target=target, inside=mount.inside)
         return mount._replace(host_path=str(target))
 
     async def _mount_root(self, image: Image) -> int:

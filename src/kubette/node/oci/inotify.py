@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubette.node.oci.helper.linux import checked, libc
 
-_IN_MODIFY = 0x2
+_WRITTEN_OR_REPLACED = 0x2 | 0x4  # IN_MODIFY, IN_ATTRIB
 _EVENT = struct.Struct("iIII")
 _OVERFLOW = -1
 
@@ -23,13 +23,14 @@ class FileWatcher:
 
     @contextmanager
     def watching(self, path: Path) -> Iterator[asyncio.Event]:
-        """An event that is set on each write."""
+        """An event that is set on each write, and when the file loses a name."""
         loop = asyncio.get_running_loop()
         if self._descriptor < 0:
             self._descriptor = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
             loop.add_reader(self._descriptor, self._wake)
         try:
-            watch = checked(libc.inotify_add_watch(self._descriptor, os.fsencode(path), _IN_MODIFY), f"watching {path}")
+            added = libc.inotify_add_watch(self._descriptor, os.fsencode(path), _WRITTEN_OR_REPLACED)
+            watch = checked(added, f"watching {path}")
             self._watches.setdefault(watch, []).append(written := asyncio.Event())
             try:
                 yield written

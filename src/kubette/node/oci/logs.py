@@ -3,11 +3,12 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from kubette.base.tasks import until_first
 from kubette.node.oci.inotify import FileWatcher
 from kubette.node.runtime import LogOptions
 
@@ -69,28 +70,101 @@ def start_of_tail(file: IO[bytes], lines: int) -> int:
     return 0
 
 
+def _rotated(path: Path) -> list[Path]:
+    """`log.1`, `log.2` and so on, the oldest first."""
+    numbered = (each for each in path.parent.glob(f"{path.name}.*") if each.suffix[1:].isdecimal())
+    return sorted(numbered, key=lambda each: int(each.suffix[1:]))
+
+
+def rotate(path: Path, most_files: int) -> None:
+    """Give the file a second name, under which it stays when its writer puts a new one in its place."""
+    earlier = _rotated(path)
+    os.link(path, f"{path}.{int(earlier[-1].suffix[1:]) + 1 if earlier else 1}")
+    for each in earlier[: max(len(earlier) + 2 - most_files, 0)]:
+        each.unlink()
+
+
+def log_bytes(path: Path) -> int:
+    return sum(each.stat().st_size for each in (*_rotated(path), path))
+
+
+def _inode(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_ino
+
+
+class _Files:
+    """A log's files, read as one. They are held open, so a rotation takes nothing from under the reader."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._files: list[IO[bytes]] = []
+        self._open_newer()
+
+    @property
+    def newest(self) -> IO[bytes]:
+        return self._files[-1]
+
+    def _open_newer(self) -> None:
+        newer: list[IO[bytes]] = []
+        for path in (self._path, *reversed(_rotated(self._path))):
+            file = path.open("rb")
+            if self._files and _inode(file) == _inode(self._files[-1]):
+                file.close()
+                break
+            if newer and _inode(file) == _inode(newer[0]):
+                file.close()
+            else:
+                newer.insert(0, file)
+        self._files += newer
+
+    def skip_to_tail(self, lines: int) -> None:
+        for file in reversed(self._files):
+            start = file.seek(start_of_tail(file, lines))
+            lines -= lines if start else sum(entry.split(b" ", 3)[2:3] == [b"F"] for entry in file)
+            file.seek(start)
+            if lines <= 0:
+                while self._files[0] is not file:
+                    self._files.pop(0).close()
+                return
+
+    def unread(self) -> int:
+        return sum(os.fstat(file.fileno()).st_size - file.tell() for file in self._files)
+
+    def read(self) -> bytes:
+        # Before the read, since only a file that has been replaced is sure to have all of its content.
+        if len(self._files) == 1 and self._path.stat().st_ino != _inode(self._files[0]):
+            self._open_newer()
+        while not (block := self._files[0].read(_BLOCK)) and len(self._files) > 1:
+            self._files.pop(0).close()
+        return block
+
+    def close(self) -> None:
+        while self._files:
+            self._files.pop().close()
+
+
 async def read_log(
     path: Path, options: LogOptions, watcher: FileWatcher, exited: asyncio.Event
 ) -> AsyncGenerator[bytes, None]:
     renderer = Renderer(options)
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("rb"))
-        # Without an end fixed now, a container that writes fast would keep a plain read going for ever.
-        end = path.stat().st_size
+    with closing(_Files(path)) as files, ExitStack() as watch:
+        watched, written = None, asyncio.Event()
         if options.tail_lines is not None:
-            file.seek(start_of_tail(file, options.tail_lines))
-        if options.follow:
-            written = stack.enter_context(watcher.watching(path))
-            ending = asyncio.create_task(exited.wait())
-            ending.add_done_callback(lambda _: written.set())
-            stack.callback(ending.cancel)
-        while renderer.room != 0 and (options.follow or file.tell() < end):
-            if block := file.read(_BLOCK):
+            files.skip_to_tail(options.tail_lines)
+        # Without an end fixed now, a container that writes fast would keep a plain read going for ever.
+        unread = files.unread()
+        while renderer.room != 0 and (options.follow or unread > 0):
+            if block := files.read():
+                unread -= len(block)
                 if output := renderer.render(block):
                     yield output
                 await asyncio.sleep(0)
             elif not options.follow or exited.is_set():
                 return
+            elif watched is not files.newest:
+                watch.close()
+                watched = files.newest
+                written = watch.enter_context(watcher.watching(Path(f"/proc/self/fd/{watched.fileno()}")))
             else:
                 written.clear()
-                await written.wait()
+                await until_first(written.wait(), exited.wait())

@@ -22,8 +22,9 @@ from kubette.node.oci.container import Container, erase_container, message_of
 from kubette.node.oci.engine import Engine
 from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.inotify import FileWatcher
-from kubette.node.oci.logs import read_log
+from kubette.node.oci.logs import log_bytes, read_log
 from kubette.node.oci.node import Node
+from kubette.node.oci.node_files import OciFiles
 from kubette.node.oci.processes import ProcessCounter
 from kubette.node.oci.sandbox import Sandbox, erase_sandbox
 from kubette.node.runtime import (
@@ -89,6 +90,7 @@ class OciRuntime:
         self._changes: set[asyncio.Task[Any]] = set()
         self._turns: dict[str, asyncio.Lock] = {}
         self._watcher = FileWatcher()
+        self.files = OciFiles(helper, self._containers.values)
         self._processes = ProcessCounter(helper)
 
     @classmethod
@@ -367,4 +369,4 @@ class OciRuntime:
     async def container_disk_usage(self, container_id: str) -> int:
         container = self._container(container_id)
         with _reported():
-            return container.log.stat().st_size + await asyncio.to_thread(bytes_used, container.bundle / "upper")
+            return log_bytes(container.log) + await asyncio.to_thread(bytes_used, container.bundle / "upper")

@@ -66,6 +66,8 @@ class SavedRuntime(NamedTuple):
 class SimulatedRuntime:
     name = "simulated"
 
+    files = None
+
     def __init__(self, number: int, clock: Clock, scripts: Scripts, find_pod: Callable[[Key], Object | None]) -> None:
         """`number` sets the node's addresses apart. Scripts choose by what `find_pod` tells of a pod."""
         self._number, self._clock, self._scripts, self._find_pod = number, clock, scripts, find_pod

@@ -12,7 +12,15 @@ from kubette.node.environment import expand
 from kubette.node.references import ConfigError
 from kubette.node.runtime import Mount
 from kubette.node.storage_limits import empty_dirs
-from kubette.node.volumes.files import bytes_used, check_host_path, replace_files, share_with_group, sub_path
+from kubette.node.volumes.files import (
+    bytes_used,
+    check_host_path,
+    is_shared_with,
+    relative_path,
+    replace_files,
+    share_with_group,
+    sub_path,
+)
 from kubette.node.volumes.sources import Files, Foreign, HostPath, Scratch, Volume, mount_failure
 
 _SHARED_MEMORY = Path("/dev/shm")
@@ -50,14 +58,15 @@ class Disk:
         """The UIDs of those that have something here."""
         return {path.name for root in (self._pods, self._memory) for path in root.iterdir()}
 
-    def set_up(self, uid: str, volumes: Mapping[str, Volume], group: int | None, *, first: bool) -> None:
-        """After the first time, only files are brought up to date. Raises ConfigError."""
+    def set_up(self, uid: str, volumes: Mapping[str, Volume], group: int | None, *, first: bool) -> dict[str, Path]:
+        """Returns where each volume is. After the first time, only files are brought up to date. Raises ConfigError."""
         for name, volume in volumes.items():
             try:
                 if first or isinstance(volume, Files):
                     self._set_up(self._place(uid, name, volume), volume, group)
             except (ConfigError, OSError, ValueError) as error:
                 raise mount_failure(name, error) from None
+        return {name: self._place(uid, name, volume) for name, volume in volumes.items()}
 
     def _place(self, uid: str, name: str, volume: Volume) -> Path:
         if isinstance(volume, Foreign):
@@ -70,7 +79,9 @@ class Disk:
     def _set_up(self, path: Path, volume: Volume, group: int | None) -> None:
         if isinstance(volume, HostPath):
             check_host_path(path, volume.type)
-            if group is not None and volume.follows_fs_group and not volume.read_only:
+            if group is None or volume.read_only or not volume.fs_group_policy:
+                return
+            if volume.fs_group_policy == "Always" or not is_shared_with(path, group):
                 share_with_group(path, group)
             return
         if not path.exists():
@@ -107,6 +118,9 @@ class Disk:
             if "$(" in expand(expression.replace("$$", ""), dict.fromkeys(known, "")):
                 raise ConfigError(f"missing value for a variable in subPathExpr {expression}")
             inside = expand(expression, known)
+        if inside and isinstance(volume, Scratch) and volume.in_memory:
+            inside = str(relative_path(inside, "subPath"))
+            return Mount(str(path), use["mountPath"], bool(use.get("readOnly")), pinned=True, inside=inside)
         fixed = isinstance(volume, Files) or (isinstance(volume, HostPath) and volume.read_only)
         source = sub_path(path, inside) if inside else path
         return Mount(str(source), use["mountPath"], fixed or bool(use.get("readOnly")), pinned=bool(inside))
@@ -122,11 +136,8 @@ class Disk:
             return file.read(_LONGEST_TERMINATION_MESSAGE)
 
     def scratch_bytes(self, pod: Object) -> dict[str, int]:
-        """How much each emptyDir holds."""
-        places = {
-            name: self._place(uid_of(pod), name, Scratch(bool(source.get("medium"))))
-            for name, source in empty_dirs(pod).items()
-        }
+        """How much each emptyDir on disk holds. One in memory cannot outgrow its size."""
+        places = {name: self._place(uid_of(pod), name, Scratch(in_memory=False)) for name in empty_dirs(pod)}
         return {name: bytes_used(path) for name, path in places.items() if path.exists()}
 
     def tear_down(self, uid: str) -> None:

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from kubette.base.sub_paths import place_within
 from kubette.node.references import ConfigError
 from kubette.node.volumes.sources import File
 
 # Programs that reload their configuration watch for this very name.
 _CURRENT = "..data"
+_GROUP_DIRECTORY = 0o2770
 _KINDS = {
     "Directory": (stat.S_ISDIR, "directory"),
     "File": (stat.S_ISREG, "file"),
@@ -35,16 +37,17 @@ def replace_files(directory: Path, files: Mapping[str, File], group: int | None)
     if any(not path.parts or path.parts[0].startswith("..") for path in paths):
         raise ConfigError("a path must not be empty or start with '..'")
     extra_mode = 0 if group is None else 0o440
-    wanted = {str(path): File(file.content, file.mode | extra_mode) for path, file in paths.items()}
-    if current.exists() and wanted == _files_in(current.resolve()):
+    wanted = {str(path): file._replace(mode=file.mode | extra_mode) for path, file in paths.items()}
+    if current.exists() and {name: file[:2] for name, file in wanted.items()} == _files_in(current.resolve()):
         return
     version = Path(tempfile.mkdtemp(prefix="..", dir=directory))
     for name, file in wanted.items():
         (version / name).parent.mkdir(parents=True, exist_ok=True)
         (version / name).write_bytes(file.content)
     for path in (version, *version.rglob("*")):
-        os.chown(path, -1, -1 if group is None else group)
-        path.chmod(0o755 if path.is_dir() else wanted[str(path.relative_to(version))].mode)
+        made = wanted.get(str(path.relative_to(version))) or File(b"", 0o755 if group is None else 0o2755)
+        os.chown(path, made.owner, -1 if group is None else group)
+        path.chmod(made.mode)
     pending = directory / f"{_CURRENT}_tmp"
     pending.unlink(missing_ok=True)
     pending.symlink_to(version.name)
@@ -57,9 +60,9 @@ def replace_files(directory: Path, files: Mapping[str, File], group: int | None)
         stale.unlink() if stale.is_symlink() else shutil.rmtree(stale)
 
 
-def _files_in(directory: Path) -> dict[str, File]:
+def _files_in(directory: Path) -> dict[str, tuple[bytes, int]]:
     return {
-        str(path.relative_to(directory)): File(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
+        str(path.relative_to(directory)): (path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
         for path in directory.rglob("*")
         if path.is_file()
     }
@@ -79,32 +82,10 @@ def check_host_path(path: Path, kind: str) -> None:
 
 
 def sub_path(volume: Path, text: str) -> Path:
-    """A place inside the volume with no link on the way. What is missing is made, with the volume's own mode."""
-    root = volume.resolve()
-    target = Path(os.path.realpath(root / relative_path(text, "subPath")))
-    if not target.is_relative_to(root):
-        raise ConfigError(f"subPath {text!r} leads out of its volume")
-    if not target.exists():
-        mode, descriptor = stat.S_IMODE(root.stat().st_mode), os.open(root, os.O_DIRECTORY)
-        try:
-            for name in target.relative_to(root).parts:
-                descriptor = _enter(descriptor, name, mode)
-        finally:
-            os.close(descriptor)
-    return target
-
-
-def _enter(parent: int, name: str, mode: int) -> int:
-    """Trade a directory's descriptor for that of a child, which is made if need be."""
-    made = False
-    with suppress(FileExistsError):
-        os.mkdir(name, dir_fd=parent)
-        made = True
-    child = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    os.close(parent)
-    if made:
-        os.fchmod(child, mode)
-    return child
+    try:
+        return place_within(volume, str(relative_path(text, "subPath")))
+    except OSError as error:
+        raise ConfigError(str(error)) from None
 
 
 def _walk(root: Path) -> Iterator[tuple[int, str, os.stat_result]]:
@@ -119,6 +100,11 @@ def bytes_used(root: Path) -> int:
     return sum({found.st_ino: found.st_blocks * 512 for _, _, found in _walk(root)}.values())
 
 
+def is_shared_with(root: Path, group: int) -> bool:
+    found = root.stat()
+    return found.st_gid == group and found.st_mode & _GROUP_DIRECTORY == _GROUP_DIRECTORY
+
+
 def share_with_group(root: Path, group: int) -> None:
     """What fsGroup does: the group owns all, may write all, and gets what is made later."""
 
@@ -128,7 +114,7 @@ def share_with_group(root: Path, group: int) -> None:
         try:
             mode = os.fstat(descriptor).st_mode
             os.fchown(descriptor, -1, group)
-            os.fchmod(descriptor, stat.S_IMODE(mode) | (0o2770 if stat.S_ISDIR(mode) else 0o660))
+            os.fchmod(descriptor, stat.S_IMODE(mode) | (_GROUP_DIRECTORY if stat.S_ISDIR(mode) else 0o660))
         finally:
             os.close(descriptor)
 

@@ -12,6 +12,7 @@ from kubette.api.ids import (
     ResourceId,
 )
 from kubette.api.objects import Key, Object, controller_of, dig, name_of, namespace_of, put, uid_of
+from kubette.api.quantity import parse_quantity
 from kubette.api.status import ApiError
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
@@ -20,6 +21,8 @@ from kubette.node.environment import Find
 from kubette.node.lifecycle import NEVER, containers_of
 from kubette.node.parts import Parts
 from kubette.node.references import ConfigError, data_of
+from kubette.rules.containers import lasting_containers
+from kubette.rules.resources import limits_of, pod_limits
 
 _DEFAULT_MODE = 0o644
 _TOKEN_SHARE_USED, _LONGEST_TOKEN_USE = 0.8, 24 * 3600
@@ -28,6 +31,7 @@ _TOKEN_SHARE_USED, _LONGEST_TOKEN_USE = 0.8, 24 * 3600
 class File(NamedTuple):
     content: bytes
     mode: int
+    owner: int = -1
 
 
 class Files(NamedTuple):
@@ -38,13 +42,16 @@ class Files(NamedTuple):
 
 class Scratch(NamedTuple):
     in_memory: bool
+    size: int = 0
+    """Of one in memory."""
 
 
 class HostPath(NamedTuple):
     path: str
     type: str = ""
     read_only: bool = False
-    follows_fs_group: bool = False
+    fs_group_policy: str = ""
+    """Empty where fsGroup does not apply."""
 
 
 class Foreign(NamedTuple):
@@ -94,7 +101,7 @@ class Sources:
         source = volume.get(kind) or {}
         match kind:
             case "emptyDir" if source.get("medium", "") in ("", "Memory"):
-                return Scratch(in_memory=bool(source.get("medium")))
+                return Scratch(True, _memory_size(placement, source)) if source.get("medium") else Scratch(False)
             case "hostPath":
                 return HostPath(source["path"], source.get("type", ""))
             case "configMap" | "secret" | "downwardAPI" | "projected":
@@ -121,7 +128,7 @@ class Sources:
         if not (part and self._parts.host.disk):
             return {}
         if wanted := part.get("serviceAccountToken"):
-            return {wanted["path"]: File(await self._token(placement.pod, wanted), mode)}
+            return {wanted["path"]: _token_file(placement.pod, await self._token(placement.pod, wanted), mode)}
         raise ConfigError(f"this node cannot project {', '.join(part)}")
 
     async def _entries(self, resource: ResourceId, source: Object, mode: int) -> dict[str, File]:
@@ -165,8 +172,30 @@ class Sources:
         if "hostPath" in spec:
             return HostPath(spec["hostPath"]["path"], spec["hostPath"].get("type", ""), read_only)
         if "local" in spec:
-            return HostPath(spec["local"]["path"], "Directory", read_only, follows_fs_group=True)
+            policy = dig(pod, "spec", "securityContext", "fsGroupChangePolicy", default="Always")
+            return HostPath(spec["local"]["path"], "Directory", read_only, policy)
         return Foreign("PersistentVolume other than hostPath and local")
+
+
+def _memory_size(placement: Placement, source: Object) -> int:
+    """The least of its own limit, the pod's and the node's."""
+    own, node = (parse_quantity(text or "0") for text in (source.get("sizeLimit"), placement.allocatable.get("memory")))
+    spec = placement.pod["spec"]
+    bounded = "memory" in limits_of(spec) or all("memory" in limits_of(each) for each in lasting_containers(spec))
+    sizes = (own, node, pod_limits(placement.pod).get("memory") if bounded else None)
+    return min((size.units for size in sizes if size), default=0)
+
+
+def _token_file(pod: Object, token: bytes, mode: int) -> File:
+    """Where the pod says who runs its containers, nobody else may read the token."""
+    context = pod["spec"].get("securityContext") or {}
+    users = {
+        dig(container, "securityContext", "runAsUser", default=context.get("runAsUser"))
+        for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+    }
+    if len(users) == 1 and (user := users.pop()) is not None:
+        return File(token, 0o600, user)
+    return File(token, 0o600 if "fsGroup" in context else mode)
 
 
 def _downward(placement: Placement, item: Object) -> str:

@@ -13,6 +13,7 @@ NAMESPACES = {
 }
 MS_RDONLY = 0x1
 MS_HARDENED = 0x2 | 0x4 | 0x8  # nosuid, nodev, noexec
+MS_REMOUNT = 0x20
 MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_SLAVE = 0x80000

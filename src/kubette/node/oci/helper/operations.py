@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 
+from kubette.base.sub_paths import place_within
 from kubette.base.subordinate import in_user_namespace
 from kubette.node.oci.helper import linux
 
@@ -74,6 +75,15 @@ def mount_shared_memory(target: str) -> None:
     linux.mount("shm", target, "tmpfs", linux.MS_HARDENED, f"mode=1777,size={_SHARED_MEMORY_SIZE}")
 
 
+def mount_memory(target: str, size: int, group: int | None) -> None:
+    """One that is there already gets the new size."""
+    if os.path.ismount(target):
+        linux.mount("tmpfs", target, "tmpfs", linux.MS_REMOUNT, f"size={size}")
+    else:
+        owners = "mode=1777" if group is None else f"mode=3777,gid={group}"
+        linux.mount("tmpfs", target, "tmpfs", options=f"size={size},{owners}")
+
+
 def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None:
     """`layers` has the top one first."""
     top = Path(layers[0]).stat()
@@ -98,8 +108,10 @@ def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None
             linux.mount("overlay", target, "overlay", options=options)  # Before Linux 5.10.
 
 
-def pin(source: str, target: str) -> None:
+def pin(source: str, target: str, inside: str = "") -> None:
     """Mount what `source` is now on a new `target`, following no link on the way to it."""
+    if inside:
+        source = str(place_within(Path(source), inside))
     with ExitStack() as stack:
         descriptor = None
         for name in Path(source).parts:
@@ -137,6 +149,7 @@ OPERATIONS: dict[str, Callable[..., int | None]] = {
         new_socket,
         open_path,
         mount_shared_memory,
+        mount_memory,
         mount_overlay,
         pin,
         unmount,
