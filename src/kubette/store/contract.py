@@ -13,6 +13,10 @@ class Stale(Exception):
     """The key is not at the revision that a swap expected."""
 
 
+class Overtaken(Stale):
+    """Something else that a write rested on has changed, so the write has to be worked out again."""
+
+
 class Compacted(Exception):
     """The store no longer knows what happened that long ago."""
 
@@ -21,7 +25,19 @@ class Compacted(Exception):
 
 
 class Unavailable(Exception):
-    """A write could not be made durable. The message says why."""
+    """The store cannot be reached, or a write could not be made durable. The message says why."""
+
+
+class TooLarge(Unavailable):
+    """The store takes no object of this size."""
+
+
+class Uncertain(Unavailable):
+    """Unlike after any other error, the write may have happened, or may yet."""
+
+
+def stamped(obj: Object, version: int | str) -> bytes:
+    return msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(version)}})
 
 
 class _Metadata(msgspec.Struct):
@@ -82,7 +98,23 @@ class Store(Protocol):
 
     @property
     def failure(self) -> str:
-        """Why the last write could not be made durable. Empty if it could."""
+        """Why writes fail at present. Empty if they do not."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether other servers write to it. Reads then show one whole state, which may be a little old."""
+
+    async def catch_up(self) -> None:
+        """Wait until reads and listeners have every write that any server has acknowledged. May raise Unavailable."""
+
+    def require_current(self) -> None:
+        """Raises Unavailable while the writes of other servers are known not to arrive."""
+
+    def on_interruption(self, callback: Callable[[bool], None]) -> None:
+        """Call with False when changes stop arriving, and with True when some have been lost for good.
+
+        After a loss, listeners get changes that lead to the present state, but are not its history.
+        """
 
     async def get(self, resource: str, key: Key) -> Record | None: ...
 
@@ -95,6 +127,7 @@ class Store(Protocol):
         """Store `obj`, or delete with None, if the key is at the `expected` revision, which is 0 for an absent one.
 
         Sets `metadata.resourceVersion` in what it stores, and returns once that is durable and listeners know of it.
+        A shared store also checks the current guards.
         """
 
     def changes(self, resource: str, since: int) -> list[Change]:

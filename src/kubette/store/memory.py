@@ -1,29 +1,52 @@
 """The store in memory. Durable stores build on it, and so serve every read from memory."""
 
 import logging
-
-import msgspec
+from collections.abc import Callable
 
 from kubette.api.objects import Key, Object
-from kubette.store.contract import Change, Listener, Page, Record, Stale
+from kubette.store.contract import Change, Listener, Page, Record, Stale, stamped
 from kubette.store.table import Table
 
 log = logging.getLogger(__name__)
 
 
 class MemoryStore:
+    shared = False
+
     def __init__(self, revision: int = 1) -> None:
         self.revision = self._last_staged = self._opened_at = revision
         self.failure = ""
         self._tables: dict[str, Table] = {}
+        self._on_interruption: list[Callable[[bool], None]] = []
 
     def _table(self, resource: str) -> Table:
         if resource not in self._tables:
             self._tables[resource] = Table(self._opened_at)
         return self._tables[resource]
 
-    async def get(self, resource: str, key: Key) -> Record | None:
+    def _held(self, resource: str, key: Key) -> Record | None:
         return self._table(resource).records.get(str(key))
+
+    async def catch_up(self) -> None:
+        """It is never behind."""
+
+    def require_current(self) -> None:
+        """It always is."""
+
+    def on_interruption(self, callback: Callable[[bool], None]) -> None:
+        self._on_interruption.append(callback)
+
+    def _interrupt(self, *, lost: bool) -> None:
+        for callback in self._on_interruption:
+            callback(lost)
+
+    def _restart_history(self, revision: int) -> None:
+        self.revision = self._opened_at = revision
+        for table in self._tables.values():
+            table.restart_history(revision)
+
+    async def get(self, resource: str, key: Key) -> Record | None:
+        return self._held(resource, key)
 
     async def scan(
         self, resource: str, namespace: str = "", *, at: int = 0, after: Key | None = None, limit: int = 0
@@ -55,7 +78,7 @@ class MemoryStore:
 
     def _stage(self, resource: str, key: Key, expected: int, obj: Object | None) -> Change:
         """Check a swap and give it a revision. Nobody sees it until it is published."""
-        previous = self._table(resource).records.get(str(key))
+        previous = self._held(resource, key)
         if (previous.revision if previous else 0) != expected:
             raise Stale
         deleted = obj is None
@@ -64,7 +87,7 @@ class MemoryStore:
                 raise Stale
             obj = previous.decode()
         revision = self._last_staged + 1
-        data = msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(revision)}})
+        data = stamped(obj, revision)
         self._last_staged = revision
         return Change(resource, Record(key, revision, data), previous, deleted)
 

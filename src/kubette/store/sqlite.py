@@ -4,15 +4,25 @@ import asyncio
 import itertools
 import sqlite3
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
+from kubette.api.ids import SECRETS
 from kubette.api.objects import Key, Object
 from kubette.base.errors import UserError
+from kubette.base.files import write_atomically
 from kubette.store.contract import Change, Record, Unavailable
 from kubette.store.memory import MemoryStore
+from kubette.store.sealing import Seal, Secret, at_rest, in_use
 
-FORMAT_VERSION = 1
+_T = TypeVar("_T")
+
+# A database gets the second format only with its first secret, so that until then an older kubette can open it.
+_PLAIN_FORMAT, _SEALED_FORMAT = 1, 2
+_PROBE_SECONDS = 1.0
 
 # A busy loop starves a writer thread, so commits run on the loop for as long as they are this quick.
 _SLOW_COMMIT_SECONDS = 0.01
@@ -25,26 +35,44 @@ CREATE TABLE objects (
 );
 CREATE TABLE counter (revision INTEGER NOT NULL);
 INSERT INTO counter VALUES (1);
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = {_PLAIN_FORMAT};
 COMMIT;
 """
+
+
+def _create_if_absent(path: Path) -> None:
+    """In one step, so that an empty or missing file beside a log is always damage, and never a start cut short."""
+    log = Path(f"{path}-wal")
+    if path.exists() and not path.stat().st_size:
+        raise ValueError("it is empty. Restore it, or remove it to start a new cluster")
+    if not path.exists():
+        if log.exists() and log.stat().st_size:
+            raise ValueError(f"it is missing. Restore it, or remove {log.name} too to start a new cluster")
+        with closing(sqlite3.connect(":memory:")) as blank:
+            blank.executescript(_CREATE)
+            write_atomically(path, blank.serialize())
 
 
 class SqliteStore(MemoryStore):
     """Writes that arrive together share one commit."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, secret: Secret | None = None, *, seal_now: bool = True) -> None:
+        """With a secret, the Secrets of a plain database are encrypted, unless `seal_now` is off."""
         self._path = path
+        self._seal: Seal | None = None
         try:
-            path.touch(mode=0o600)
+            _create_if_absent(path)
             self._db = sqlite3.connect(path, check_same_thread=False)
             try:
-                self._load()
+                self._load(secret)
+                if secret and seal_now and not self._seal:
+                    self._start_sealing(secret)
             except BaseException:
                 self._db.close()
                 raise
-        except sqlite3.Error as error:
+        except (sqlite3.Error, ValueError) as error:
             raise UserError(f"cannot open the database {path}: {error}. It was left as it is") from None
+        self._probe: asyncio.TimerHandle | None = None
         self._waiting: list[Change] = []
         self._outcomes: dict[tuple[str, Key], asyncio.Future[str]] = {}
         self._committer: asyncio.Task[None] | None = None
@@ -52,17 +80,44 @@ class SqliteStore(MemoryStore):
         # Of its own, because large requests can keep all the shared threads busy.
         self._thread = ThreadPoolExecutor(1, "commits")
 
-    def _load(self) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
+    def _load(self, secret: Secret | None) -> None:
+        if (version := self._only("PRAGMA user_version", int)) > _SEALED_FORMAT:
             raise UserError(f"{self._path} has format {version}, which needs a newer kubette than this one")
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
-        if version == 0:
-            self._db.executescript(_CREATE)
-        super().__init__(self._db.execute("SELECT revision FROM counter").fetchone()[0])
+        if version < _PLAIN_FORMAT:
+            raise ValueError("it is not kubette's")
+        if version == _SEALED_FORMAT:
+            self._seal = Seal.of(self._only("SELECT header FROM seal", bytes), secret, self._path)
+        # As of one commit, even if a server is writing.
+        self._db.execute("BEGIN")
+        super().__init__(self._only("SELECT revision FROM counter", int))
         rows = self._db.execute("SELECT resource, namespace, name, revision, data FROM objects ORDER BY resource")
         for resource, group in itertools.groupby(rows, key=lambda row: row[0]):
-            self._table(resource).load(Record(Key(row[1], row[2]), row[3], row[4]) for row in group)
+            self._table(resource).load(
+                Record(key := Key(row[1], row[2]), row[3], in_use(self._seal, resource, key, row[4])) for row in group
+            )
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+
+    def _only(self, query: str, kind: type[_T]) -> _T:
+        match self._db.execute(query).fetchall():
+            case [(value,)] if isinstance(value, kind):
+                return value
+        raise ValueError(f"it is damaged: `{query}` does not give one value")
+
+    def _start_sealing(self, secret: Secret) -> None:
+        self._seal = Seal(secret)
+        # Earlier states of Secrets linger in free pages and in the log. They go first, so that a crash leaves none.
+        self._db.executescript("PRAGMA secure_delete = ON; VACUUM;")
+        with self._db:
+            self._db.execute("BEGIN")
+            self._db.execute("CREATE TABLE seal (header BLOB NOT NULL)")
+            self._db.execute("INSERT INTO seal VALUES (?)", (self._seal.header,))
+            self._put((str(SECRETS), record) for record in self._table(str(SECRETS)).records.values())
+            self._db.execute(f"PRAGMA user_version = {_SEALED_FORMAT}")
+        self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+
+    def _put(self, records: Iterable[tuple[str, Record]]) -> None:
+        rows = [(name, *r.key, r.revision, at_rest(self._seal, name, r.key, r.data)) for name, r in records]
+        self._db.executemany("INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?)", rows)
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
         # What the key is at depends on how the write before this one ends.
@@ -76,9 +131,16 @@ class SqliteStore(MemoryStore):
             raise Unavailable(f"cannot write to {self._path}: {failure}")
         return change.record
 
+    def _try_again(self) -> None:
+        """An empty commit shows that there is room again, even if nobody sends a write to a server that is not ready."""
+        self._probe = None
+        if self.failure and not self._committer:
+            self._last_staged += 1
+            self._committer = asyncio.create_task(self._commit_waiting())
+
     async def _commit_waiting(self) -> None:
-        while batch := self._waiting:
-            self._waiting = []
+        while True:
+            batch, self._waiting = self._waiting, []
             slow = self._commit_seconds > _SLOW_COMMIT_SECONDS
             in_thread = asyncio.get_running_loop().run_in_executor
             failure = self.failure = await in_thread(self._thread, self._commit, batch) if slow else self._commit(batch)
@@ -86,22 +148,23 @@ class SqliteStore(MemoryStore):
                 if not failure:
                     self._publish(change)
                 self._outcomes.pop((change.resource, change.record.key)).set_result(failure)
+            if not self._waiting:
+                break
         self._committer = None
+        if self.failure and not self._probe:
+            self._probe = asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._try_again)
 
     def _commit(self, batch: list[Change]) -> str:
         """Returns why it failed, if it did."""
         started = time.monotonic()
         try:
             with self._db:
-                self._db.executemany(
-                    "INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?)",
-                    [(c.resource, *c.record.key, c.record.revision, c.record.data) for c in batch if not c.deleted],
-                )
+                self._put((c.resource, c.record) for c in batch if not c.deleted)
                 self._db.executemany(
                     "DELETE FROM objects WHERE resource = ? AND namespace = ? AND name = ?",
                     [(c.resource, *c.record.key) for c in batch if c.deleted],
                 )
-                self._db.execute("UPDATE counter SET revision = ?", (batch[-1].record.revision,))
+                self._db.execute("UPDATE counter SET revision = ?", (self._last_staged,))
         except sqlite3.Error as error:
             return str(error)
         self._commit_seconds += (time.monotonic() - started - self._commit_seconds) / 8
@@ -109,11 +172,10 @@ class SqliteStore(MemoryStore):
 
     def overwrite(self, other: MemoryStore) -> None:
         """Make the database a copy of another store, in one commit. All that may follow is `close`."""
-        rows = [(name, *r.key, r.revision, r.data) for name, records in other.everything().items() for r in records]
         try:
             with self._db:
                 self._db.execute("DELETE FROM objects")
-                self._db.executemany("INSERT INTO objects VALUES (?, ?, ?, ?, ?)", rows)
+                self._put((name, record) for name, records in other.everything().items() for record in records)
                 self._db.execute("UPDATE counter SET revision = ?", (other.revision,))
         except sqlite3.Error as error:
             raise UserError(f"cannot write to {self._path}: {error}. It was left as it is") from None
@@ -121,6 +183,8 @@ class SqliteStore(MemoryStore):
     async def close(self) -> None:
         if self._committer:
             await self._committer
+        if self._probe:
+            self._probe.cancel()
         self._thread.shutdown()
         self._db.close()
         await super().close()

@@ -41,6 +41,10 @@ class Table:
         while self._history and self._history[0].record.revision <= revision:
             self._forget_oldest()
 
+    def restart_history(self, revision: int) -> None:
+        self._history.clear()
+        self._history_bytes, self._oldest = 0, revision
+
     def _forget_oldest(self) -> None:
         record = self._history.popleft().record
         self._history_bytes -= len(record.data)

@@ -1,0 +1,1 @@
+"""The store on etcd, which several servers share. It is slow to import."""

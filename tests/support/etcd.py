@@ -1,0 +1,123 @@
+"""A real etcd, whose members a test can kill, pause and start again.
+
+with etcd_cluster(directory) as etcd:                  # three members on loopback
+with etcd_cluster(directory, hosts=[a, b, c]) as etcd:  # one on each of tests.support.hosts' machines
+    kubette_up(directory, *etcd.flags())
+    etcd.leader().kill()
+"""
+
+import contextlib
+import http.client
+import json
+import secrets
+import signal
+import socket
+import subprocess
+
+from tests.support.clusters import wait_until
+from tests.support.programs import require
+
+
+def _free_ports(count):
+    with contextlib.ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class Member:
+    def __init__(self, name, directory, host, ports, tls):
+        self.name, self.host, self.process, self.flags = name, host, None, []
+        self.data, self.log = directory / name, directory / f"{name}.log"
+        self._ip, self._port, self._tls = host.address if host else "127.0.0.1", ports[0], tls
+        self.address, self.peer_url = f"{self._ip}:{ports[0]}", f"http://{self._ip}:{ports[1]}"
+
+    def start(self):
+        url = f"{'https' if self._tls else 'http'}://{self.address}"
+        command = [
+            *(self.host.prefix if self.host else ()),
+            require("etcd"),
+            f"--name={self.name}",
+            f"--data-dir={self.data}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            f"--listen-peer-urls={self.peer_url}",
+            f"--initial-advertise-peer-urls={self.peer_url}",
+            "--heartbeat-interval=50",
+            "--election-timeout=500",
+            *self.flags,
+        ]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def ask(self, path, body=None, seconds=5):
+        """Through etcd's own JSON gateway, as in ask("kv/range", {...}). None if it fails."""
+        kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
+        link = kind(self._ip, self._port, timeout=seconds, **({"context": self._tls} if self._tls else {}))
+        with contextlib.closing(link), contextlib.suppress(OSError, http.client.HTTPException):
+            link.request("POST", f"/v3/{path}", json.dumps(body or {}))
+            with link.getresponse() as response:
+                return json.load(response) if response.status == 200 else None
+
+    def leads(self):
+        status = self.ask("maintenance/status", seconds=0.5)
+        return bool(status) and status.get("leader") == status["header"]["member_id"]
+
+    def wait_until_serving(self):
+        def serves():
+            assert self.process.poll() is None, self.log.read_text()
+            return self.ask("kv/range", {"key": "AA=="})
+
+        wait_until(serves, f"etcd's member {self.name}")
+
+
+class Etcd:
+    def __init__(self, members, secret_file):
+        self.members, self.secret_file = members, secret_file
+        self.addresses = tuple(member.address for member in members)
+
+    def leader(self):
+        return wait_until(lambda: next((each for each in self.members if each.leads()), None), "etcd's leader")
+
+    def compact(self):
+        """Forget all history."""
+        leader = self.leader()
+        revision = leader.ask("kv/range", {"key": "AA=="})["header"]["revision"]
+        assert leader.ask("kv/compaction", {"revision": revision, "physical": True})
+
+    def flags(self, prefix="/kubette"):
+        """For `kubette up` and `kubette snapshot`."""
+        store = f"--store=etcd://{','.join(self.addresses)}"
+        return [store, f"--etcd-prefix={prefix}", f"--secret-file={self.secret_file}"]
+
+    def settings(self, prefix="/kubette"):
+        """The same for `start_cluster`. Servers that shared a seed would make the same UIDs."""
+        return {"etcd": self.addresses, "etcd_prefix": prefix, "secret_file": self.secret_file, "seed": None}
+
+
+@contextlib.contextmanager
+def etcd_cluster(directory, *flags, size=3, hosts=(), tls=None):
+    """`tls` is the test's own context, for members whose `flags` make them serve TLS."""
+    directory.mkdir(parents=True, exist_ok=True)
+    (secret_file := directory / "secret").write_text(secrets.token_urlsafe(32) + "\n")
+    places = list(hosts) or [None] * size
+    ports = [2379, 2380] * len(hosts) or _free_ports(2 * size)
+    members = [Member(f"etcd{n}", directory, host, ports[2 * n : 2 * n + 2], tls) for n, host in enumerate(places)]
+    peers = ",".join(f"{member.name}={member.peer_url}" for member in members)
+    with contextlib.ExitStack() as clean_up:
+        for member in members:
+            member.flags = [f"--initial-cluster={peers}", *flags]
+            clean_up.callback(member.kill)
+            member.start()
+        for member in members:
+            member.wait_until_serving()
+        yield Etcd(members, secret_file)
