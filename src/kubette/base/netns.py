@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class NetworkNamespace(Protocol):
@@ -35,6 +35,16 @@ class PodNetwork(Protocol):
         """Take note of a pod that an earlier run attached."""
 
     async def detach(self, addresses: Sequence[str]) -> None: ...
+
+
+class NodeNetwork(Protocol):
+    """What a real node's network does for a pod, beside connecting it."""
+
+    async def name_servers(self) -> Sequence[str]:
+        """The cluster DNS. Empty if there is none."""
+
+    async def cover(self, pod: dict[str, Any], addresses: Sequence[str]) -> None:
+        """Put a pod under its network policies, before a container starts. A failure is an OSError."""
 
 
 def family_of(address: str) -> socket.AddressFamily:

@@ -34,6 +34,7 @@ def start_controllers(plane: ControlPlane, tasks: Tasks, ready: asyncio.Event | 
     needs: dict[str, tuple[object, ...]] = {
         "certificatesigningrequest-signing-controller": (keys.authority,),
         "serviceaccount-token-controller": (keys.tokens, keys.authority.certificate),
+        "cluster-dns-controller": (_is_real,),
         "local-path-provisioner": (plane.settings.data_dir and DataDir(plane.settings.data_dir).claims, _is_real),
         "node-ipam-controller": (plane.settings.pod_cidrs,),
         "root-ca-certificate-publisher-controller": (keys.authority.certificate,),

@@ -21,6 +21,7 @@ _ACCOUNTS = {
     "certificatesigningrequest-approving": "certificate-controller",
     "certificatesigningrequest-cleaner": "certificate-controller",
     "certificatesigningrequest-signing": "certificate-controller",
+    "cluster-dns": "kubette-cluster-dns",
     "daemonset": "daemon-set-controller",
     "endpoints": "endpoint-controller",
     "endpointslice-mirroring": "endpointslicemirroring-controller",

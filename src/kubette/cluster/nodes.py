@@ -143,14 +143,17 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
     async with AsyncExitStack() as stack:
         # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
-        real = await stack.enter_async_context(real_runtimes(settings, plane, names))
+        real = await stack.enter_async_context(real_runtimes(settings, plane, names, config))
         nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()), config)
         if not settings.api_only:
             await retire_others(admin, set(names))
         for name in names:
             try:
                 if name in real:
-                    await nodes.run(NodeSpec(name), _real_host(real[name], name, settings.data_dir, volumes))
+                    runtime, network = real[name]
+                    await nodes.run(
+                        NodeSpec(name, network=network), _real_host(runtime, name, settings.data_dir, volumes)
+                    )
                 else:
                     await nodes.add(NodeSpec(name))
             except ApiError as error:

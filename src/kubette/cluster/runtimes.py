@@ -5,15 +5,18 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from kubette.base.deputy import remove_tree
 from kubette.base.errors import UserError
+from kubette.base.netns import NodeNetwork
 from kubette.base.tasks import Tasks
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import SERVICE_PROXY
 from kubette.cluster.settings import Settings
 from kubette.node.images import ImageStore
+from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.oci.support import Unavailable, limitations, why_unavailable
 from kubette.node.runtime import Runtime
 from kubette.node.volumes.disk import Disk
@@ -21,14 +24,19 @@ from kubette.node.volumes.disk import Disk
 log = logging.getLogger(__name__)
 
 
+class Started(NamedTuple):
+    runtime: Runtime
+    network: NodeNetwork
+
+
 @asynccontextmanager
 async def real_runtimes(
-    settings: Settings, plane: ControlPlane, names: Sequence[str]
-) -> AsyncIterator[dict[str, Runtime]]:
+    settings: Settings, plane: ControlPlane, names: Sequence[str], config: KubeletConfig
+) -> AsyncIterator[dict[str, Started]]:
     """The runtime of each node by its name, or none at all if pods are to be simulated."""
     async with AsyncExitStack() as stack:
         wanted = bool(names) and settings.runtime != "simulated"
-        runtimes: dict[str, Runtime] = {}
+        runtimes: dict[str, Started] = {}
         if settings.data_dir or wanted or settings.image_archives:
             data_dir = DataDir(settings.data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory())))
             images = ImageStore(data_dir.images)
@@ -36,7 +44,7 @@ async def real_runtimes(
                 await images.load_archive(archive)
             try:
                 if wanted:
-                    runtimes = await _start(stack, plane, data_dir, images, names)
+                    runtimes = await _start(stack, plane, data_dir, images, names, config)
             except Unavailable as reason:
                 if settings.runtime == "oci":
                     raise UserError(f"cannot use --runtime oci: {reason}") from None
@@ -47,8 +55,13 @@ async def real_runtimes(
 
 
 async def _start(
-    stack: AsyncExitStack, plane: ControlPlane, data_dir: DataDir, images: ImageStore, names: Sequence[str]
-) -> dict[str, Runtime]:
+    stack: AsyncExitStack,
+    plane: ControlPlane,
+    data_dir: DataDir,
+    images: ImageStore,
+    names: Sequence[str],
+    config: KubeletConfig,
+) -> dict[str, Started]:
     settings = plane.settings
     if reason := why_unavailable(data_dir.path):
         raise Unavailable(reason)
@@ -69,10 +82,16 @@ async def _start(
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
-    network = NetworkSettings(settings.service_cidrs, settings.pod_cidrs)
+    network = NetworkSettings(
+        settings.service_cidrs, settings.pod_cidrs, cluster_domain=config.cluster_domain, resolv_conf=config.resolv_conf
+    )
+    started = {}
     for node in nodes:
-        await start_node_network(context, node.name, node.namespace, network, node.fabric if node is nodes[0] else None)
-    return {node.name: node.runtime for node in nodes}
+        node_network = await start_node_network(
+            context, node.name, node.namespace, network, node.fabric if node is nodes[0] else None
+        )
+        started[node.name] = Started(node.runtime, node_network)
+    return started
 
 
 async def stop_abandoned_nodes(data_dir: DataDir) -> bool:

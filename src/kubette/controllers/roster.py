@@ -38,6 +38,7 @@ CONTROLLERS = (
         "certificates:CertificateSigner",
         (ids.CERTIFICATE_SIGNING_REQUESTS,),
     ),
+    Entry("cluster-dns-controller", "cluster.dns_service:DnsService", (ids.NODES,)),
     Entry("clusterrole-aggregation-controller", "role_aggregation:RoleAggregation"),
     Entry("cronjob-controller", "batch.cron_job:CronJobs", (ids.CRON_JOBS,)),
     Entry("daemonset-controller", "workloads.daemon_set.controller:DaemonSets", (ids.DAEMON_SETS,)),

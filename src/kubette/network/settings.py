@@ -3,6 +3,9 @@
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
+from kubette.api.ips import Address
+from kubette.rules.cluster_network import CLUSTER_DOMAIN
+
 EGRESS_RANGE = IPv4Network("198.19.255.0/24")
 HOST_ADDRESS = "198.19.255.2"
 """Where pods find the loopback of the machine that they run on."""
@@ -14,3 +17,8 @@ class NetworkSettings(NamedTuple):
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...]
     publish_address: str = "127.0.0.1"
     """The host's address on which NodePorts, load balancers and the Ingress answer."""
+    cluster_domain: str = CLUSTER_DOMAIN
+    resolv_conf: str = "/etc/resolv.conf"
+    """Names the resolvers that get the questions which are not about the cluster."""
+    concealed: tuple[Address, ...] = ()
+    """The addresses of a cloud's metadata service."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from kubette.api.ips import parse_ip
 from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
 from kubette.node.environment import expand
 from kubette.node.lifecycle import IMAGE_ANNOTATION, RESOURCES_ANNOTATION, STREAK_ANNOTATION, Slot, streak
@@ -18,16 +19,16 @@ from kubette.node.runtime import (
     SandboxConfig,
     Security,
 )
+from kubette.rules.cluster_network import CLUSTER_DOMAIN
 from kubette.rules.qos import qos_class
 
-CLUSTER_DOMAIN = "cluster.local"
 _LONGEST_LABEL, _LONGEST_HOSTNAME, _MOST_NAME_SERVERS = 63, 64, 3
 
 
-def sandbox_config(pod: Object, attempt: int, dns: DnsConfig) -> SandboxConfig:
+def sandbox_config(pod: Object, attempt: int, dns: DnsConfig, cluster_domain: str = CLUSTER_DOMAIN) -> SandboxConfig:
     spec = pod["spec"]
     hostname = (spec.get("hostname") or name_of(pod))[:_LONGEST_LABEL].rstrip("-.")
-    domain = f"{spec['subdomain']}.{namespace_of(pod)}.svc.{CLUSTER_DOMAIN}" if spec.get("subdomain") else ""
+    domain = f"{spec['subdomain']}.{namespace_of(pod)}.svc.{cluster_domain}" if spec.get("subdomain") else ""
     if domain and spec.get("setHostnameAsFQDN"):
         hostname, domain = f"{hostname}.{domain}", ""
         if len(hostname) > _LONGEST_HOSTNAME:
@@ -58,10 +59,14 @@ def wants_cluster_dns(pod: Object) -> bool:
     return policy == "ClusterFirstWithHostNet" or (policy == "ClusterFirst" and not pod["spec"].get("hostNetwork"))
 
 
-def dns_config(pod: Object, cluster_dns: Sequence[str], machine: DnsConfig) -> DnsConfig:
+def dns_config(pod: Object, cluster_dns: Sequence[str], machine: DnsConfig, domain: str = CLUSTER_DOMAIN) -> DnsConfig:
+    if cluster_dns:
+        # A resolver on the machine's loopback is out of a pod's reach, but the cluster DNS forwards to it.
+        servers = [cluster_dns[0] if (ip := parse_ip(each)) and ip.is_loopback else each for each in machine.servers]
+        machine = machine._replace(servers=servers)
     base = DnsConfig() if pod["spec"].get("dnsPolicy") == "None" else machine
     if cluster_dns and wants_cluster_dns(pod):
-        own = (f"{namespace_of(pod)}.svc.{CLUSTER_DOMAIN}", f"svc.{CLUSTER_DOMAIN}", CLUSTER_DOMAIN)
+        own = (f"{namespace_of(pod)}.svc.{domain}", f"svc.{domain}", domain)
         base = DnsConfig(cluster_dns, (*own, *machine.searches), ("ndots:5",))
     extra = pod["spec"].get("dnsConfig") or {}
     options = {option.partition(":")[0]: option for option in base.options}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from kubette.api.objects import Object
 from kubette.base.clock import Instant
-from kubette.node.runtime import DnsConfig, ImageStatus, Runtime
+from kubette.node.runtime import ImageStatus, Runtime
 
 if TYPE_CHECKING:
     from kubette.node.images import Credentials
@@ -37,9 +37,6 @@ class Host(Protocol):
     @property
     def resizes(self) -> bool:
         """Whether a running container follows a change to its resources."""
-
-    def resolver(self) -> DnsConfig:
-        """The machine's own DNS settings."""
 
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         """`failures` counts the tries in a row that have not started the container."""

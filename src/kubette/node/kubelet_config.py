@@ -1,16 +1,19 @@
 """The fields of upstream's KubeletConfiguration that kubette acts on."""
 
 from collections.abc import Callable
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from kubette.api.checks import Rule, at_least
+from kubette.api.checks import Rule, at_least, named, required
 from kubette.api.fields import Field
+from kubette.api.names import dns_subdomain
 from kubette.api.quantity import parse_quantity
 from kubette.api.timestamps import parse_duration
 from kubette.node.runtime import LogLimits
+from kubette.rules.cluster_network import CLUSTER_DOMAIN
 from kubette.schema.config_files import read_struct
 
 
@@ -45,6 +48,11 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     and `msgspec.field(name=...)` a name that is not plain camel case.
     """
 
+    cluster_dns: tuple[Annotated[str, reads_as(ip_address, "must be an IP address")], ...] = msgspec.field(
+        name="clusterDNS", default=()
+    )
+    cluster_domain: Annotated[str, required(named(dns_subdomain))] = CLUSTER_DOMAIN
+    resolv_conf: str = "/etc/resolv.conf"
     max_pods: Annotated[int, at_least(0)] = 110
     container_log_max_size: Amount = "10Mi"
     container_log_max_files: Annotated[int, at_least(2)] = 5

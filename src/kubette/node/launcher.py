@@ -24,7 +24,15 @@ from kubette.node.images.credentials import credentials_for
 from kubette.node.lifecycle import NEVER, Slot, containers_of
 from kubette.node.parts import Parts
 from kubette.node.references import ConfigError, data_of
-from kubette.node.runtime import ContainerConfig, ImageStatus, InvalidImageName, RuntimeFailure, SandboxStatus
+from kubette.node.resolver import read_resolv_conf
+from kubette.node.runtime import (
+    ContainerConfig,
+    DnsConfig,
+    ImageStatus,
+    InvalidImageName,
+    RuntimeFailure,
+    SandboxStatus,
+)
 from kubette.node.volumes.sources import Scratch, Sources, Volume, mount_failure
 
 _T = TypeVar("_T")
@@ -109,14 +117,33 @@ class Launcher:
 
     async def run_sandbox(self, pod: Object, attempt: int) -> SandboxStatus:
         host = self._parts.host
-        if host.disk and wants_cluster_dns(pod) and not self._parts.spec.cluster_dns:
+        try:
+            dns = await self._dns(pod)
+            return await host.runtime.run_sandbox(
+                sandbox_config(pod, attempt, dns, self._parts.spec.config.cluster_domain)
+            )
+        except (ConfigError, RuntimeFailure) as error:
+            raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
+
+    async def _dns(self, pod: Object) -> DnsConfig:
+        config, network = self._parts.spec.config, self._parts.spec.network
+        if not self._parts.host.disk:
+            return DnsConfig()
+        servers = config.cluster_dns or (await network.name_servers() if network else ())
+        if wants_cluster_dns(pod) and not servers:
             message = 'This node has no cluster DNS, so the pod falls back to the "Default" DNS policy.'
             self._parts.events.warning(pod, "MissingClusterDNS", message)
         try:
-            dns = dns_config(pod, self._parts.spec.cluster_dns, host.resolver())
-            return await host.runtime.run_sandbox(sandbox_config(pod, attempt, dns))
-        except (ConfigError, RuntimeFailure) as error:
-            raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
+            return dns_config(pod, servers, read_resolv_conf(config.resolv_conf), config.cluster_domain)
+        except OSError as error:
+            raise ConfigError(str(error)) from None
+
+    async def _cover(self, placement: Placement) -> None:
+        if (network := self._parts.spec.network) and not placement.pod["spec"].get("hostNetwork"):
+            try:
+                await network.cover(placement.pod, placement.ips)
+            except OSError as error:
+                raise RuntimeFailure(f"cannot enforce network policies: {str(error) or 'timed out'}") from None
 
     async def start(self, placement: Placement, slot: Slot, sandbox_id: str, failures: int) -> str | None:
         """Returns the container's id, or None if it was made but did not start, which counts as a run."""
@@ -126,6 +153,7 @@ class Launcher:
         image = await self._image(pod, slot, self._parts.host.images_for(pod, slot.spec, failures))
         try:
             require_non_root(pod, slot.spec, image)
+            await self._cover(placement)
             container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot))
         except (ConfigError, ApiError) as error:
             self._following = True

@@ -9,6 +9,7 @@ from kubette.api.quantity import Quantity
 from kubette.api.timestamps import format_time, parse_time
 from kubette.api.versions import KUBERNETES_VERSION
 from kubette.base.clock import Instant
+from kubette.base.netns import NodeNetwork
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.runtime import Machine
 from kubette.rules.resources import amounts_of, resource_list
@@ -32,7 +33,8 @@ class NodeSpec(NamedTuple):
     taints: Sequence[Object] = ()
     capacity: Mapping[str, str] = {}
     """Overrides and adds to what the machine has."""
-    cluster_dns: Sequence[str] = ()
+    network: NodeNetwork | None = None
+    """A simulated node has none."""
     config: KubeletConfig = KubeletConfig()
 
 

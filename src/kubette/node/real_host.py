@@ -1,17 +1,14 @@
 """A node that runs real containers."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from kubette.api.objects import Object, dig
 from kubette.base.clock import Instant
 from kubette.node.configs import security_context
 from kubette.node.handlers import check_health, reach, run_command
 from kubette.node.host import Images, Purpose
-from kubette.node.runtime import DnsConfig, Runtime
+from kubette.node.runtime import Runtime
 from kubette.node.volumes.disk import Disk
-
-_RESOLV_CONF = Path("/etc/resolv.conf")
 
 
 class RealHost:
@@ -19,9 +16,6 @@ class RealHost:
 
     def __init__(self, runtime: Runtime, disk: Disk) -> None:
         self.runtime, self.disk = runtime, disk
-
-    def resolver(self) -> DnsConfig:
-        return parse_resolv_conf(_RESOLV_CONF.read_text(errors="replace") if _RESOLV_CONF.exists() else "")
 
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         return self.runtime
@@ -41,16 +35,6 @@ class RealHost:
 
     def ready_from(self, container_id: str) -> Instant:
         return 0
-
-
-def parse_resolv_conf(text: str) -> DnsConfig:
-    entries: dict[str, list[str]] = {"nameserver": [], "search": [], "options": []}
-    for line in text.splitlines():
-        keyword, *values = line.partition("#")[0].split() or [""]
-        if keyword in entries:
-            entries[keyword] = values if keyword == "search" else entries[keyword] + values
-    searches = [domain.removesuffix(".") for domain in entries["search"] if domain != "."]
-    return DnsConfig(entries["nameserver"], searches, entries["options"])
 
 
 def unsupported(pod: Object, container: Object) -> Iterator[str]:

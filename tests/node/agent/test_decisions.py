@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from kubette.node.configs import dns_config, require_non_root, sandbox_config
 from kubette.node.environment import expand, service_variables
 from kubette.node.lifecycle import Slot, back_off, has_run_its_course, to_start, to_stop
-from kubette.node.real_host import parse_resolv_conf, unsupported
+from kubette.node.real_host import unsupported
 from kubette.node.references import ConfigError
+from kubette.node.resolver import parse_resolv_conf
 from kubette.node.runtime import ContainerStatus, DnsConfig, ImageStatus
 from tests.support.pods import container, pod
 

@@ -1,0 +1,1 @@
+"""The cluster DNS, which each real node answers for its own pods."""

@@ -1,0 +1,1 @@
+"""NetworkPolicy, which each real node enforces for its own pods."""
