@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from kubette.api.checks import Rule, at_least, named, required
+from kubette.api.checks import Rule, at_least, named
 from kubette.api.fields import Field
 from kubette.api.names import dns_subdomain
 from kubette.api.quantity import parse_quantity
@@ -51,7 +51,7 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     cluster_dns: tuple[Annotated[str, reads_as(ip_address, "must be an IP address")], ...] = msgspec.field(
         name="clusterDNS", default=()
     )
-    cluster_domain: Annotated[str, required(named(dns_subdomain))] = CLUSTER_DOMAIN
+    cluster_domain: Annotated[str, named(dns_subdomain)] = CLUSTER_DOMAIN
     resolv_conf: str = "/etc/resolv.conf"
     max_pods: Annotated[int, at_least(0)] = 110
     container_log_max_size: Amount = "10Mi"
