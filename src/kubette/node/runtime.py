@@ -223,6 +223,10 @@ class Machine(NamedTuple):
     """The node's internal address, where the runtime decides it."""
     enforces_limits: bool = True
     """Of CPU and memory. Where it is false, containers run without them."""
+    huge_pages: Mapping[int, int] = {}
+    """The bytes in the machine's pool, by the size of a page."""
+    handlers: Mapping[str, Mapping[str, bool]] = {}
+    """The features of each runtime handler, as a Node's status names them. The default's name is empty."""
 
 
 class LogLimits(NamedTuple):
@@ -236,6 +240,9 @@ class NodeFiles(Protocol):
 
     async def mount_memory(self, directory: Path, size: int, group: int | None) -> None:
         """Put a tmpfs there, or resize it. It goes with the directory. Raises RuntimeFailure."""
+
+    async def mount_huge_pages(self, directory: Path, page_size: int, group: int | None) -> None:
+        """Put a hugetlbfs there, in the same way."""
 
     async def rotate_logs(self, limits: LogLimits) -> None:
         """Keep the log of every container within the limits, until cancelled."""

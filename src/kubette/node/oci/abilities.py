@@ -4,6 +4,7 @@ What a pod asks for beyond this fails it, with the reason.
 """
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ from kubette.node.oci.helper_client import Helper
 from kubette.node.runtime import RuntimeFailure
 
 _ALL_IDS = range(2**32 - 1)
+_HUGE_PAGES = Path("/sys/kernel/mm/hugepages")
 _ID_MAP = Path("/proc/self/uid_map")
 _CAP_SYS_RESOURCE = 24
 _LOWEST_OOM_SCORE_ADJ = -1000
@@ -20,6 +22,12 @@ _LOWEST_OOM_SCORE_ADJ = -1000
 def _ranges(id_map: str) -> list[range]:
     rows = (line.split() for line in id_map.splitlines())
     return [range(int(first), int(first) + int(count)) for first, _, count in rows]
+
+
+def huge_pages() -> dict[int, int]:
+    """The bytes in the machine's pools, by the size of a page."""
+    pools = {int(re.sub(r"\D", "", pool.name)) << 10: pool for pool in _HUGE_PAGES.glob("hugepages-*kB")}
+    return {size: size * int((pool / "nr_hugepages").read_text()) for size, pool in pools.items()}
 
 
 class Abilities(NamedTuple):
@@ -47,6 +55,12 @@ class Abilities(NamedTuple):
     @property
     def rootless(self) -> bool:
         return self.users != [_ALL_IDS]
+
+    @property
+    def features(self) -> dict[str, bool]:
+        """As a Node's status names them. Linux 6.3 is the first that can shift the owners of files in memory."""
+        kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+        return {"recursiveReadOnlyMounts": kernel >= (5, 12), "userNamespaces": kernel >= (6, 3) and not self.rootless}
 
     def require_root(self, setting: str) -> None:
         if self.rootless:

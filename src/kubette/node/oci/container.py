@@ -12,6 +12,7 @@ from kubette.api.streams import Console
 from kubette.node.images import Image
 from kubette.node.oci import records
 from kubette.node.oci.attach import attach
+from kubette.node.oci.bundle_mounts import BundleMounts
 from kubette.node.oci.commands import run_command
 from kubette.node.oci.engine import finishes
 from kubette.node.oci.helper_client import HelperGone
@@ -24,7 +25,6 @@ from kubette.node.runtime import (
     ContainerStatus,
     ContainerUser,
     ExecResult,
-    Mount,
     Resources,
     RuntimeFailure,
 )
@@ -42,7 +42,7 @@ def message_of(error: Exception) -> str:
 
 class Container:
     def __init__(self, sandbox: Sandbox, bundle: Path, status: ContainerStatus, stop_signal: str) -> None:
-        self._node, self._sandbox = sandbox.node, sandbox
+        self.node, self._sandbox = sandbox.node, sandbox
         self.cgroup = f"{sandbox.cgroup}/{status.id}"
         self._resources = Resources()
         self.bundle = bundle
@@ -60,19 +60,27 @@ class Container:
 
     async def create(self, config: ContainerConfig, image: Image, pid_namespace: str = "") -> None:
         self.resize(config.resources)
-        root = await self._mount_root(image)
+        for mount in config.mounts:
+            refuse_nul([mount.host_path, mount.container_path])
+            if not Path(mount.host_path).exists():
+                raise RuntimeFailure(f"cannot mount {mount.host_path} at {mount.container_path}: it does not exist")
+        place = self._sandbox.mounts_in(self.bundle)
+        root = await place.root(image.layer_dirs)
         try:
             accounts = read_in_root(root, "/etc/passwd"), read_in_root(root, "/etc/group")
         finally:
             os.close(root)
-        mounts = [await self._pinned(mount, number) for number, mount in enumerate(config.mounts)]
+        shared = self._sandbox.mounts(config.security.read_only_root)
+        mounts = [await place.volume(mount) for mount in (*shared, *config.mounts)]
+        await place.publish()
         user = resolve_user(image.config.get("User", ""), config.security, *accounts)
-        self._node.abilities.require_ids(user.uid, user.groups)
+        self._sandbox.require_ids(user)
         spec = container_spec(
             config._replace(mounts=mounts),
             image.config,
             self._sandbox,
             user,
+            root=place.reachable / "rootfs",
             cgroup=self.cgroup,
             pid_namespace=pid_namespace,
         )
@@ -81,10 +89,10 @@ class Container:
 
     def resize(self, resources: Resources) -> None:
         if self.status.state == "created":
-            self._node.cgroups.require(resources)
+            self.node.cgroups.require(resources)
         else:
             self._require_running()
-            self._node.cgroups.limit(self.cgroup, resources)
+            self.node.cgroups.limit(self.cgroup, resources)
         self._resources = resources
 
     def pid_namespace(self) -> str:
@@ -92,43 +100,28 @@ class Container:
         self._require_running()
         return f"/proc/{int((self.bundle / 'pid').read_text())}/ns/pid"
 
-    async def _pinned(self, mount: Mount, number: int) -> Mount:
-        if not mount.pinned:
-            return mount
-        target = self.bundle / f"pin-{number}"
-        await self._node.helper.call("pin", source=Path(mount.host_path).absolute(), target=target, inside=mount.inside)
-        return mount._replace(host_path=str(target))
-
-    async def _mount_root(self, image: Image) -> int:
-        target, upper, work = directories = [self.bundle / name for name in ("rootfs", "upper", "work")]
-        for directory in directories:
-            directory.mkdir(parents=True)
-        helper = self._node.helper
-        await helper.call("mount_overlay", target=target, layers=image.layer_dirs[::-1], upper=upper, work=work)
-        return await helper.descriptor("open_path", path=target)
-
     async def start(self) -> None:
         async with self._starting:
             if self.status.state != "created":
                 raise RuntimeFailure(f"container {self.status.id} was started before")
-            started_at = self._node.clock.now()
+            started_at = self.node.clock.now()
             try:
-                await self._node.engine.create(self.bundle, ContainerStdio.of(self._spec()))
-                self._node.cgroups.limit(self.cgroup, self._resources, dies_whole=True)
-                await self._node.engine.start(self.bundle)
+                await self.node.engine.create(self.bundle, ContainerStdio.of(self._spec()))
+                self.node.cgroups.limit(self.cgroup, self._resources, dies_whole=True)
+                await self.node.engine.start(self.bundle)
             except (OSError, RuntimeFailure) as error:
                 message = message_of(error)
                 await self._release()
                 self._end(exit_code=_START_FAILED, reason="StartError", message=message)
                 raise RuntimeFailure(message) from error
-            self._node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+            self.node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
             self._update(state="running", started_at=started_at)
 
     async def take_over(self) -> None:
         """Carry on from where an earlier run left the container."""
-        alive = self.status.id in self._node.helper.running_at_start
+        alive = self.status.id in self.node.helper.running_at_start
         if self.status.state == "running" and alive:
-            self._node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+            self.node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
         elif self.status.state != "exited":
             if alive:  # The crash came in the middle of `start`.
                 await self._release()
@@ -136,7 +129,7 @@ class Container:
 
     async def _watch(self) -> None:
         with suppress(HelperGone):  # The container went with it.
-            await self._node.engine.wait(self.bundle)
+            await self.node.engine.wait(self.bundle)
         await self._finish()
 
     async def _finish(self) -> None:
@@ -147,7 +140,7 @@ class Container:
             message = "The node stopped while the container was running"
             ending = {"exit_code": _KILLED, "reason": "ContainerStatusUnknown", "message": message}
         else:
-            out_of_memory = self._node.cgroups.ran_out_of_memory(self.cgroup)
+            out_of_memory = self.node.cgroups.ran_out_of_memory(self.cgroup)
             ending = {
                 "exit_code": code,
                 "reason": "Completed" if not code else "OOMKilled" if out_of_memory else "Error",
@@ -156,7 +149,7 @@ class Container:
             if self.status.started_at is not None:
                 with suppress(FileNotFoundError):
                     ran = (self.bundle / "exit").stat().st_mtime - (self.bundle / "config.json").stat().st_mtime
-                    ending["finished_at"] = min(self.status.started_at + max(ran, 0), self._node.clock.now())
+                    ending["finished_at"] = min(self.status.started_at + max(ran, 0), self.node.clock.now())
         try:
             await self._release()
         finally:
@@ -164,19 +157,19 @@ class Container:
 
     async def _release(self) -> None:
         with suppress(HelperGone):
-            await release(self._node, self.bundle)
+            await release(self.node, self.bundle)
 
     def _end(self, **ending: Any) -> None:
         try:
-            self._update(**{"state": "exited", "finished_at": self._node.clock.now(), **ending})
+            self._update(**{"state": "exited", "finished_at": self.node.clock.now(), **ending})
             (self.bundle / "config.json").unlink(missing_ok=True)  # It holds the values of Secrets.
         finally:
             self.exited.set()
-            self._node.exited(self.status)
+            self.node.exited(self.status)
 
     async def ask_to_stop(self, grace: float) -> bool:
         """Send the stop signal, and tell whether the container exited in time."""
-        await self._node.engine.signal(self.bundle, self._stop_signal)
+        await self.node.engine.signal(self.bundle, self._stop_signal)
         return await finishes(self.exited.wait(), within=grace)
 
     async def stop(self, grace: float) -> None:
@@ -186,7 +179,7 @@ class Container:
                 self._end(exit_code=_KILLED, reason="Error", message="The container was stopped before it started")
         if self.exited.is_set() or (grace > 0 and await self.ask_to_stop(grace)):
             return
-        await self._node.engine.signal(self.bundle, "KILL")
+        await self.node.engine.signal(self.bundle, "KILL")
         if not await finishes(self.exited.wait(), within=_KILL_LIMIT):
             raise RuntimeFailure(f"container {self.status.id} still runs {_KILL_LIMIT} s after it was killed")
 
@@ -206,13 +199,13 @@ class Container:
         return {**self._running_spec()["process"], "args": list(command), "terminal": False}
 
     async def execute(self, command: Sequence[str], timeout: float | None) -> ExecResult:
-        return await self._node.engine.execute(self.bundle, self._process(command), timeout)
+        return await self.node.engine.execute(self.bundle, self._process(command), timeout)
 
     async def run_command(self, command: Sequence[str], console: Console) -> int:
         process = self._process(command)
         if console.stdio.tty and not any(entry.startswith("TERM=") for entry in process["env"]):
             process["env"].append("TERM=xterm")
-        return await run_command(self._node.engine, self._node.tasks, self.bundle, process, console)
+        return await run_command(self.node.engine, self.node.tasks, self.bundle, process, console)
 
     async def attach(self, console: Console) -> None:
         stdio = ContainerStdio.of(self._running_spec())
@@ -223,8 +216,7 @@ async def release(node: Node, bundle: Path) -> None:
     """Leave no process, cgroup or mount of a container."""
     await node.engine.delete(bundle)
     await node.engine.wait(bundle)
-    # No pin may stay: removing the bundle would then remove the files of a volume.
-    await node.helper.call("unmount", targets=[bundle / "rootfs", *bundle.glob("pin-*")])
+    await BundleMounts(node.helper, bundle).remove()
 
 
 async def erase_container(node: Node, bundle: Path) -> None:

@@ -17,6 +17,7 @@ from kubette.node.oci.spec import ContainerStdio
 from kubette.node.oci.support import find_program
 from kubette.node.runtime import ExecResult, ExecTimeout, RuntimeFailure
 
+_PROGRAMS = ("crun", "runc")
 MAX_EXEC_OUTPUT = 1 << 20
 """Of each stream. The rest is dropped."""
 
@@ -26,7 +27,7 @@ class Engine:
 
     def __init__(self, helper: Helper, program: str | None = None) -> None:
         self._helper = helper
-        runtime, conmon = find_program(*([program] if program else ["crun", "runc"])), find_program("conmon")
+        runtime, conmon = find_program(*([program] if program else _PROGRAMS)), find_program("conmon")
         if not runtime or not conmon:
             raise UserError(f"real containers need conmon and {program or 'crun or runc'}")
         self._runtime, self._conmon = runtime, conmon
@@ -176,6 +177,17 @@ class Engine:
                 await self._helper.call("kill_group", leader=int(pid_file.read_text()), number=signal.SIGKILL)
             if await finishes(self._helper.call("wait", tag=tag), within=0.1):
                 return
+
+
+def handlers() -> list[str]:
+    """Those that a RuntimeClass may name."""
+    return [name for name in _PROGRAMS if find_program(name)]
+
+
+def handled_by(helper: Helper, handler: str) -> Engine:
+    if handler not in handlers():
+        raise RuntimeFailure(f'no runtime for "{handler}" is configured: this node has {" and ".join(handlers())}')
+    return Engine(helper, handler)
 
 
 def _sent_terminal(listener: socket.socket) -> FileIO:

@@ -26,6 +26,12 @@ class OciFiles:
         except OSError as error:
             raise RuntimeFailure(message_of(error)) from error
 
+    async def mount_huge_pages(self, directory: Path, page_size: int, group: int | None) -> None:
+        try:
+            await self._helper.call("mount_huge_pages", target=directory, page_size=page_size, group=group)
+        except OSError as error:
+            raise RuntimeFailure(message_of(error)) from error
+
     async def rotate_logs(self, limits: LogLimits) -> None:
         while True:
             # Logs grow in real time, whatever the cluster's clock says.

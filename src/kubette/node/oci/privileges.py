@@ -1,4 +1,4 @@
-"""What a container may do: its capabilities, system calls and devices."""
+"""What a container may do: its capabilities and devices."""
 
 import os
 import stat
@@ -19,23 +19,6 @@ _DEFAULT_CAPABILITIES = """
     AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID
     SYS_CHROOT
 """
-# The RuntimeDefault seccomp profile refuses these calls, except to a container that holds the capability.
-_GUARDED_CALLS = {
-    "": "add_key keyctl request_key kexec_load kexec_file_load swapon swapoff userfaultfd uselib ustat sysfs _sysctl "
-    "io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages pivot_root vm86 vm86old",
-    "SYS_ADMIN": "bpf fanotify_init fsconfig fsmount fsopen fspick lookup_dcookie mount mount_setattr move_mount "
-    "open_tree perf_event_open quotactl setdomainname sethostname setns syslog umount umount2 unshare",
-    "DAC_READ_SEARCH": "open_by_handle_at",
-    "SYS_BOOT": "reboot",
-    "SYS_MODULE": "delete_module finit_module init_module",
-    "SYS_PACCT": "acct",
-    "SYS_PTRACE": "kcmp pidfd_getfd",
-    "SYS_RAWIO": "ioperm iopl",
-    "SYS_TIME": "clock_settime settimeofday stime",
-}
-_CLONE_NEWUSER = 0x10000000
-_ENOSYS = 38
-_COMPATIBLE_ARCHITECTURES = {"x86_64": ["X86_64", "X86", "X32"], "aarch64": ["AARCH64", "ARM"]}
 _OWN_DEVICES = ("/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/console", "/dev/ptmx")
 _IDENTITY = ("type", "major", "minor")
 
@@ -55,22 +38,6 @@ def capabilities(security: Security, bounding_set: int) -> list[str]:
         raise RuntimeFailure(f"cannot add the capability {impossible[0]}: {reason}")
     base = set() if "ALL" in drop else available if "ALL" in add else set(_DEFAULT_CAPABILITIES.split())
     return sorted(((base | add) - drop) & available)
-
-
-def seccomp_profile(security: Security, held: list[str]) -> dict[str, Any] | None:
-    if security.privileged or security.seccomp in ("", "Unconfined"):
-        return None
-    if security.seccomp != "RuntimeDefault":
-        raise RuntimeFailure(f"cannot enforce a seccomp profile of type {security.seccomp}: use RuntimeDefault")
-    refused = [call for needed, calls in _GUARDED_CALLS.items() if needed not in held for call in calls.split()]
-    rules: list[dict[str, Any]] = [{"names": refused, "action": "SCMP_ACT_ERRNO"}]
-    if "SYS_ADMIN" not in held:
-        new_user = {"index": 0, "value": _CLONE_NEWUSER, "valueTwo": _CLONE_NEWUSER, "op": "SCMP_CMP_MASKED_EQ"}
-        rules.append({"names": ["clone"], "action": "SCMP_ACT_ERRNO", "args": [new_user]})
-        # A filter cannot see the flags of clone3. On ENOSYS, libc falls back to clone.
-        rules.append({"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": _ENOSYS})
-    architectures = [f"SCMP_ARCH_{name}" for name in _COMPATIBLE_ARCHITECTURES.get(os.uname().machine, ())]
-    return {"defaultAction": "SCMP_ACT_ALLOW", "architectures": architectures, "syscalls": rules}
 
 
 def devices(wanted: Sequence[Device], *, privileged: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

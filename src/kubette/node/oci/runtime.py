@@ -16,17 +16,17 @@ from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
 from kubette.node.oci import records
-from kubette.node.oci.abilities import Abilities
+from kubette.node.oci.abilities import Abilities, huge_pages
 from kubette.node.oci.cgroups import NodeCgroups
 from kubette.node.oci.container import Container, erase_container, message_of
-from kubette.node.oci.engine import Engine
+from kubette.node.oci.engine import Engine, handlers
 from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.inotify import FileWatcher
 from kubette.node.oci.logs import log_bytes, read_log
 from kubette.node.oci.node import Node
 from kubette.node.oci.node_files import OciFiles
 from kubette.node.oci.processes import ProcessCounter
-from kubette.node.oci.sandbox import Sandbox, erase_sandbox
+from kubette.node.oci.sandbox import Sandbox, erase_sandbox, unused_ids
 from kubette.node.runtime import (
     ContainerConfig,
     ContainerStats,
@@ -89,6 +89,7 @@ class OciRuntime:
         self._callbacks: list[Callable[[ContainerStatus], None]] = []
         self._changes: set[asyncio.Task[Any]] = set()
         self._turns: dict[str, asyncio.Lock] = {}
+        self._new_ids: set[int] = set()
         self._watcher = FileWatcher()
         self.files = OciFiles(helper, self._containers.values)
         self._processes = ProcessCounter(helper)
@@ -196,6 +197,8 @@ class OciRuntime:
             kernel_version=system.release,
             os_image=distribution,
             address=self._network.node_address,
+            huge_pages=huge_pages(),
+            handlers=dict.fromkeys(["", *handlers()], self._node.abilities.features),
             enforces_limits=bool(self._helper.cgroups),
         )
 
@@ -208,7 +211,11 @@ class OciRuntime:
 
     async def run_sandbox(self, config: SandboxConfig) -> SandboxStatus:
         status = SandboxStatus(os.urandom(32).hex(), config, ready=False, created_at=self._node.clock.now())
-        sandbox = Sandbox(self._node, self._network, self._helper.directory / "sandboxes" / status.id, status)
+        first_id = (
+            0 if config.host_users else unused_ids({*self._new_ids, *(s.first_id for s in self._sandboxes.values())})
+        )
+        sandbox = Sandbox(self._node, self._network, self._helper.directory / "sandboxes" / status.id, status, first_id)
+        self._new_ids.add(first_id)
 
         async def run() -> SandboxStatus:
             try:
@@ -217,6 +224,8 @@ class OciRuntime:
                 await sandbox.stop()
                 await erase_sandbox(self._node, sandbox.directory)
                 raise
+            finally:
+                self._new_ids.discard(first_id)
             self._sandboxes[status.id] = sandbox
             self._weigh_classes()
             return sandbox.status
@@ -313,7 +322,7 @@ class OciRuntime:
 
     async def _remove_container(self, container: Container) -> None:
         await container.stop(0)
-        await erase_container(self._node, container.bundle)
+        await erase_container(container.node, container.bundle)
         self._containers.pop(container.status.id, None)
 
     async def container_status(self, container_id: str) -> ContainerStatus:

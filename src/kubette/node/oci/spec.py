@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from kubette.node.oci import privileges
+from kubette.node.oci.helper.mounts import IDS_PER_POD
+from kubette.node.oci.seccomp import seccomp_profile
 from kubette.node.oci.users import User
 from kubette.node.runtime import ContainerConfig, Mount, RuntimeFailure
 
@@ -29,6 +31,7 @@ _MASKED = (
 )
 _READ_ONLY = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
 _NAMESPACE_TYPES = {"net": "network"}
+_PROPAGATION = {"None": "rprivate", "HostToContainer": "rslave", "Bidirectional": "rshared"}
 _STDIN = "dev.kubette.stdin"
 
 
@@ -98,13 +101,8 @@ def _mounts(config: ContainerConfig, sandbox: "Sandbox") -> list[dict[str, Any]]
     if sandbox.node.abilities.has_cgroups:
         fresh.append(("/sys/fs/cgroup", "cgroup", [*hardened, "relatime", kernel_access]))
     mounts = [{"destination": path, "type": kind, "source": kind, "options": options} for path, kind, options in fresh]
-    for mount in config.mounts:
-        refuse_nul([mount.host_path, mount.container_path])
-        if not Path(mount.host_path).exists():
-            raise RuntimeFailure(f"cannot mount {mount.host_path} at {mount.container_path}: it does not exist")
-    binds = [*sandbox.mounts(config.security.read_only_root), *config.mounts]
     # The last mount on a path wins, and a directory is mounted before what lies inside it.
-    by_path = {posixpath.normpath("/" + mount.container_path.lstrip("/")): mount for mount in binds}
+    by_path = {posixpath.normpath("/" + mount.container_path.lstrip("/")): mount for mount in config.mounts}
     mounts += [_bind(path, by_path[path]) for path in sorted(by_path)]
     # What a volume covers cannot be mounted on, and is not needed.
     covered = tuple(f"{path}/" for path in by_path)
@@ -112,9 +110,26 @@ def _mounts(config: ContainerConfig, sandbox: "Sandbox") -> list[dict[str, Any]]
 
 
 def _bind(destination: str, mount: Mount) -> dict[str, Any]:
-    options = ["rbind", "rprivate", "ro" if mount.read_only else "rw"]
+    options = ["rbind", _PROPAGATION[mount.propagation], "ro" if mount.read_only else "rw"]
     source = str(Path(mount.host_path).absolute())
     return {"destination": destination, "type": "bind", "source": source, "options": options}
+
+
+def placement(sandbox: "Sandbox", cgroup: str, pid_namespace: str, devices: list[dict[str, Any]]) -> dict[str, Any]:
+    """The part of `linux` that puts a process in its pod. `devices` are the rules for opening them."""
+    own = ["mount", "cgroup", *([] if sandbox.status.config.host_pid else ["pid"])]
+    joined = {**sandbox.namespaces, **({"pid": pid_namespace} if pid_namespace else {})}
+    shared = [{"type": _NAMESPACE_TYPES.get(kind, kind), "path": str(path)} for kind, path in joined.items()]
+    linux: dict[str, Any] = {"namespaces": [*({"type": kind} for kind in own if kind not in joined), *shared]}
+    if sandbox.first_id:
+        linux["uidMappings"] = linux["gidMappings"] = [
+            {"containerID": 0, "hostID": sandbox.first_id, "size": IDS_PER_POD}
+        ]
+    if sandbox.node.abilities.has_cgroups:
+        linux["cgroupsPath"] = f"/{cgroup}"
+    if not sandbox.node.abilities.rootless:  # A user namespace opens no device that its owner could not.
+        linux["resources"] = {"devices": devices}
+    return linux
 
 
 def container_spec(
@@ -123,31 +138,26 @@ def container_spec(
     sandbox: "Sandbox",
     user: User,
     *,
+    root: Path,
     cgroup: str,
     pid_namespace: str,
 ) -> dict[str, Any]:
     """`pid_namespace` is the file of one to join."""
     security, abilities = config.security, sandbox.node.abilities
     capabilities = privileges.capabilities(security, abilities.capabilities)
-    own = ["mount", "cgroup", *([] if sandbox.status.config.host_pid else ["pid"])]
-    joined = {**sandbox.namespaces, **({"pid": pid_namespace} if pid_namespace else {})}
-    shared = [{"type": _NAMESPACE_TYPES.get(kind, kind), "path": str(path)} for kind, path in joined.items()]
     devices, rules = privileges.devices(config.devices, privileged=security.privileged)
-    linux: dict[str, Any] = {
-        "namespaces": [*({"type": kind} for kind in own if kind not in joined), *shared],
-        "devices": devices,
-    }
-    if abilities.has_cgroups:
-        linux["cgroupsPath"] = f"/{cgroup}"
-    if not abilities.rootless:  # A user namespace opens no device that its owner could not.
-        linux["resources"] = {"devices": rules}
+    linux = placement(sandbox, cgroup, pid_namespace, rules) | {"devices": devices}
+    # Mounts pass through the root only as far as it lets them.
+    wanted = {mount.propagation for mount in config.mounts}
+    if way := next((way for way in ("Bidirectional", "HostToContainer") if way in wanted), None):
+        linux["rootfsPropagation"] = _PROPAGATION[way]
     if not security.privileged and not security.unmasked_proc:
         linux |= {"maskedPaths": _MASKED, "readonlyPaths": _READ_ONLY}
-    if seccomp := privileges.seccomp_profile(security, capabilities):
+    if seccomp := seccomp_profile(security, capabilities):
         linux["seccomp"] = seccomp
     return {
         "ociVersion": "1.0.2",
-        "root": {"path": "rootfs", "readonly": security.read_only_root},
+        "root": {"path": str(root), "readonly": security.read_only_root},
         "process": process_spec(config, image, sandbox.hostname, user, capabilities)
         | {"oomScoreAdj": max(config.resources.oom_score_adj, abilities.lowest_oom_score_adj)},
         "mounts": _mounts(config, sandbox),

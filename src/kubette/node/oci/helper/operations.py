@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubette.base.sub_paths import place_within
 from kubette.base.subordinate import in_user_namespace
-from kubette.node.oci.helper import linux
+from kubette.node.oci.helper import linux, mounts
 
 _SHARED_MEMORY_SIZE = "64m"
 
@@ -52,12 +52,33 @@ def make_namespaces(namespaces: dict[str, str], hostname: str = "") -> None:
                 socket.sethostname(hostname)
 
 
-def set_sysctls(namespaces: dict[str, str], values: dict[str, str]) -> None:
-    """Each name is a path below /proc/sys."""
+def _write_sysctl(path: Path, value: str, owner: int) -> None:
+    try:
+        path.write_text(value)
+    except PermissionError:
+        if not owner:
+            raise
+        # Newer kernels leave those of IPC to the owner alone. The helper itself must stay who it is.
+        if (child := os.fork()) == 0:
+            code = errno.EINVAL
+            try:
+                os.setuid(owner)
+                path.write_text(value)
+                code = 0
+            except OSError as error:
+                code = error.errno or code
+            finally:
+                os._exit(code)
+        if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            raise OSError(code, os.strerror(code)) from None
+
+
+def set_sysctls(namespaces: dict[str, str], values: dict[str, str], owner: int = 0) -> None:
+    """Each name is a path below /proc/sys. `owner` is the root of the user namespace that owns the others."""
     with inside(namespaces):
         for name, value in values.items():
             try:
-                Path("/proc/sys", name).write_text(value)
+                _write_sysctl(Path("/proc/sys", name), value, owner)
             except OSError as error:
                 raise OSError(error.errno, f"setting sysctl {name} to {value!r}: {error.strerror}") from None
 
@@ -82,6 +103,12 @@ def mount_memory(target: str, size: int, group: int | None) -> None:
     else:
         owners = "mode=1777" if group is None else f"mode=3777,gid={group}"
         linux.mount("tmpfs", target, "tmpfs", options=f"size={size},{owners}")
+
+
+def mount_huge_pages(target: str, page_size: int, group: int | None) -> None:
+    if not os.path.ismount(target):
+        owners = "mode=777" if group is None else f"mode=777,gid={group}"
+        linux.mount("nodev", target, "hugetlbfs", options=f"pagesize={page_size},{owners}")
 
 
 def mount_overlay(target: str, layers: list[str], upper: str, work: str) -> None:
@@ -126,15 +153,6 @@ def pin(source: str, target: str, inside: str = "") -> None:
         linux.mount(f"/proc/self/fd/{descriptor}", target, flags=linux.MS_BIND | linux.MS_REC)
 
 
-def unmount(targets: list[str]) -> None:
-    for target in targets:
-        try:
-            linux.unmount(target)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOENT):
-                raise
-
-
 def kill_group(leader: int, number: int) -> None:
     for send in (os.killpg, os.kill):
         with suppress(ProcessLookupError):
@@ -152,7 +170,14 @@ OPERATIONS: dict[str, Callable[..., int | None]] = {
         mount_memory,
         mount_overlay,
         pin,
-        unmount,
+        mount_huge_pages,
+        mounts.bind,
+        mounts.bind_changed,
+        mounts.share_mounts,
+        mounts.stage,
+        mounts.unstage,
+        mounts.unmount,
+        mounts.make_user_namespace,
         kill_group,
     )
 }
