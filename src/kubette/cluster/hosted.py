@@ -13,6 +13,7 @@ from kubette.cluster.nodes import Nodes, retire_others
 from kubette.cluster.running import ADMIN, RunningCluster
 from kubette.cluster.serving import LOOPBACK
 from kubette.cluster.settings import Settings
+from kubette.node.kubelet_config import read_kubelet_config
 from kubette.node.node_status import NodeSpec
 from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
@@ -45,7 +46,7 @@ async def hosted_cluster(
             start_controllers(plane, controllers)
             start_scheduler(plane, controllers)
             await retire_others(admin, {spec.name for spec, _ in machines.nodes})
-        nodes = Nodes(plane, admin, agents)
+        nodes = Nodes(plane, admin, agents, read_kubelet_config(settings.kubelet_config))
         nodes.scripts.copy_from(machines.scripts)
         for spec, saved in machines.nodes:
             await nodes.add(spec, saved)
