@@ -135,6 +135,8 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
         purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"
         flag(f"--{name}-cidr", type=_networks, default=default, metavar="CIDR", help=purpose)
+    purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
+    flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
     flag("--audit-log", type=_path, metavar="FILE", help="append an audit event for each request, as JSON lines")
     flag("--detach", action="store_true", help="return once the cluster is ready; `kubette down` stops it")
     flag("--detached", action="store_true", help=argparse.SUPPRESS)

@@ -41,6 +41,7 @@ def up(options: argparse.Namespace) -> None:
         kubelet_config=options.kubelet_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,
+        publish_address=options.publish_address,
     )
     for services in settings.service_cidrs:
         for pods in settings.pod_cidrs:

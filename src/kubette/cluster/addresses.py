@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kubette.base.errors import UserError
 from kubette.cluster.settings import Settings
+from kubette.network.settings import HOST_ADDRESSES
 
 _GET_INTERFACE_ADDRESS = 0x8915
 
@@ -30,6 +31,13 @@ def advertised_address(settings: Settings) -> str:
     if address := default_route_address():
         return address
     raise UserError(f"--bind {settings.bind} needs --advertise-address here: no IPv4 default route shows which to use")
+
+
+def address_for_pods(settings: Settings, advertised: str) -> str:
+    """Real pods have a loopback of their own, and know the host's by another address."""
+    if settings.runtime == "simulated" or settings.api_only or not ip_address(advertised).is_loopback:
+        return advertised
+    return HOST_ADDRESSES[settings.service_cidrs[0].version]
 
 
 def default_route_address() -> str:

@@ -27,6 +27,7 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client, in_process
 from kubette.client.services import ServiceDialer
 from kubette.client.webhooks import Webhooks
+from kubette.cluster.addresses import address_for_pods
 from kubette.cluster.dialer import LocalDialer
 from kubette.cluster.identities import reporting_denials
 from kubette.cluster.keys import Keys
@@ -135,7 +136,7 @@ class ControlPlane:
         await seed_rbac(self.storage, self.catalog)
         await asyncio.gather(*map(self._ensure_namespace, _SYSTEM_NAMESPACES))
         self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
-        await start_upkeep(self._dependencies, host, port)
+        await start_upkeep(self._dependencies, address_for_pods(self.settings, host), port)
         # What a user's policy refuses must not stop the start.
         with suppress(ApiError):
             await publish_trust(self._own.client, self.keys.authority, self.keys.front_proxy)

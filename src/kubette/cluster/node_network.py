@@ -6,11 +6,16 @@ from typing import NamedTuple
 from kubette.api.objects import Object
 from kubette.base.netns import NetworkNamespace, NodeNetwork
 from kubette.control.reconciler import Context
+from kubette.network.api_access import ApiAccess
 from kubette.network.dns.server import NameServer
+from kubette.network.egress import PROGRAM, provide_egress
 from kubette.network.fabric import Fabric
+from kubette.network.health_checks import HealthChecks
 from kubette.network.policy.guard import PolicyGuard
+from kubette.network.publisher import Publisher
 from kubette.network.services import ServiceProxy
 from kubette.network.settings import NetworkSettings
+from kubette.node.oci.support import find_program
 from kubette.node.resolver import read_resolv_conf
 
 
@@ -26,13 +31,26 @@ class _ForPods(NamedTuple):
 
 
 async def start_node_network(
-    context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings, fabric: Fabric | None = None
+    context: Context,
+    node: str,
+    namespace: NetworkNamespace,
+    settings: NetworkSettings,
+    fabric: Fabric | None = None,
+    machine: Context | None = None,
 ) -> NodeNetwork:
     """It all stops with `context.tasks`, which is that of `system:kube-proxy`. The result goes in the NodeSpec.
 
     The first node of a machine brings the `fabric`, and runs what a machine has once: whatever listens on the host.
+    Those parts take the context of the `machine`, if there is one that a partition of the node does not cut.
     """
-    ServiceProxy(context, node, namespace, next(str(c) for c in settings.service_cidrs if c.version == 4)).start()
+    ServiceProxy(context, node, namespace, settings).start()
+    dual = any(cidr.version == 6 for cidr in settings.service_cidrs)
+    HealthChecks(context, node, namespace, "::" if dual else "0.0.0.0").start()
+    if fabric:
+        machine = machine or context
+        ApiAccess(machine, fabric, settings).start()
+        Publisher(machine, fabric, settings).start()
+        machine.tasks.spawn(provide_egress(fabric, find_program(PROGRAM)), "egress")
     dns = NameServer(
         context, namespace, settings.cluster_domain, lambda: read_resolv_conf(settings.resolv_conf).servers
     )

@@ -71,7 +71,7 @@ async def real_nodes(
             nodes = []
             fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
             for number, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
-                await fabric.connect(number, helper.network)
+                await fabric.connect(number, helper.network, helper.hostname)
                 network = RoutedPodNetwork(helper.network, fabric, number)
                 running = OciRuntime.running(helper, network, images, clock, program=program)
                 runtime = await stack.enter_async_context(running)

@@ -11,6 +11,7 @@ from kubette.base.deputy import remove_tree
 from kubette.base.errors import UserError
 from kubette.base.netns import NodeNetwork
 from kubette.base.tasks import Tasks
+from kubette.cluster.addresses import local_address
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import SERVICE_PROXY
@@ -65,25 +66,26 @@ async def _start(
     settings = plane.settings
     if reason := why_unavailable(data_dir.path):
         raise Unavailable(reason)
-    services = [str(cidr) for cidr in settings.service_cidrs if cidr.version == 4]
-    pods = [str(cidr) for cidr in settings.pod_cidrs if cidr.version == 4]
-    if not (services and pods):
-        raise Unavailable("real containers need IPv4: add such a range to --service-cidr and --pod-cidr")
+    cidrs = [str(cidr) for cidr in (*settings.service_cidrs, *settings.pod_cidrs)]
 
     from kubette.cluster.node_network import start_node_network
     from kubette.cluster.real_nodes import real_nodes
     from kubette.network.settings import NetworkSettings
 
-    nodes = await stack.enter_async_context(
-        real_nodes(data_dir.real_nodes, names, images, plane.clock, pods + services)
-    )
+    nodes = await stack.enter_async_context(real_nodes(data_dir.real_nodes, names, images, plane.clock, cidrs))
     for limitation in limitations():
         log.warning("%s", limitation)
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
     network = NetworkSettings(
-        settings.service_cidrs, settings.pod_cidrs, cluster_domain=config.cluster_domain, resolv_conf=config.resolv_conf
+        settings.service_cidrs,
+        settings.pod_cidrs,
+        cluster_domain=config.cluster_domain,
+        resolv_conf=config.resolv_conf,
+        publish_address=settings.publish_address,
+        reports_balancers=True,
+        api_loopback=local_address(settings),
     )
     started = {}
     for node in nodes:

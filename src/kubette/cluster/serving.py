@@ -18,6 +18,7 @@ from kubette.base.pki import Authority
 from kubette.cluster.addresses import advertised_address, host_and_port, local_address
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.settings import Settings
+from kubette.network.settings import HOST_ADDRESSES, HOST_NAME
 
 LOOPBACK = "127.0.0.1"
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
@@ -62,5 +63,6 @@ def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -
 def serving_tls(authority: Authority, settings: Settings) -> ssl.SSLContext:
     service_addresses = [str(cidr[1]) for cidr in settings.service_cidrs]
     own = [LOOPBACK, "localhost", local_address(settings), advertised_address(settings), *settings.tls_sans]
+    own += [HOST_NAME, *HOST_ADDRESSES.values()]
     credential = authority.issue_server("kube-apiserver", [*dict.fromkeys([*own, *_SERVICE_NAMES, *service_addresses])])
     return tls_context(credential, authority.certificate)

@@ -42,6 +42,8 @@ class Settings:
     kubelet_config: Path | None = None
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
+    publish_address: str = "127.0.0.1"
+    """Where NodePorts and load balancers answer on the host."""
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
     emulated_version: str = EMULATED_VERSIONS[-1]
     seed: int | None = None

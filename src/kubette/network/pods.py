@@ -1,49 +1,52 @@
-"""The PodNetwork of a real node: each pod gets an address and a routed veth pair.
+"""The PodNetwork of a real node: each pod gets an address of each IP family and a routed veth pair.
 
 There is no bridge, so every packet between pods passes the node's nftables.
 """
 
 import errno
 from collections.abc import Sequence
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import ip_address, ip_network
 
+from kubette.api.ips import Address
 from kubette.base.netns import NetworkNamespace
 from kubette.network import netlink
-from kubette.network.fabric import HOST_SETTINGS, Fabric, configure_uplink, join_namespaces
-from kubette.network.netlink import Link
+from kubette.network.fabric import Fabric, configure_uplink, host_settings, join_namespaces, leading_to
+from kubette.network.netlink import Link, Network
 
 
 class AddressPool:
     """Goes round its range, so that an address rests as long as it can before another pod gets it."""
 
     def __init__(self) -> None:
-        self.range: IPv4Network | None = None
-        self._used: set[IPv4Address] = set()
-        self._last = IPv4Address(0)
+        self.range: Network | None = None
+        self._used: set[Address] = set()
+        self._last = 0
 
-    def mark_used(self, address: IPv4Address) -> None:
+    def mark_used(self, address: Address) -> None:
         self._used.add(address)
-        self._last = max(self._last, address)
+        self._last = max(self._last, int(address))
 
-    def release(self, address: IPv4Address) -> None:
+    def release(self, address: Address) -> None:
         self._used.discard(address)
 
-    def take(self) -> IPv4Address:
+    def take(self) -> Address:
         if self.range is None:
-            raise OSError(errno.ENETDOWN, "the node has no IPv4 podCIDR yet")
+            raise OSError(errno.ENETDOWN, "the node has no podCIDR yet")
         # As with other networks, pods start at .2, and the last address is left out.
         first, size = self.range.network_address + 2, self.range.num_addresses - 3
-        start = int(self._last) + 1 - int(first) if self._last in self.range else 0
+        start = self._last + 1 - int(first) if 0 <= self._last - int(first) < size else 0
         for step in range(size):
             if (address := first + (start + step) % size) not in self._used:
                 self._used.add(address)
-                self._last = address
+                self._last = int(address)
                 return address
         raise OSError(errno.EADDRNOTAVAIL, f"no IP addresses available in range {self.range}")
 
 
-def _link_to(address: IPv4Address) -> Link:
-    return Link(f"pod{int(address):08x}", 1 << 24 | int(address) & 0xFFFFFF)
+def _link_to(addresses: Sequence[Address]) -> Link:
+    """It is named after the pod's IPv4 address, or else the end of its IPv6 address."""
+    number = int(min(addresses, key=lambda address: address.version)) & 0xFFFFFFFF
+    return Link(f"pod{number:08x}", 1 << 24 | number & 0xFFFFFF)
 
 
 class RoutedPodNetwork:
@@ -51,40 +54,57 @@ class RoutedPodNetwork:
         self._namespace = namespace
         self._fabric = fabric
         self._node = node
-        self._pool = AddressPool()
+        self._pools = {4: AddressPool(), 6: AddressPool()}
+        self._versions = fabric.versions[:1]
 
     @property
     def node_address(self) -> str:
-        return str(self._fabric.address_of(self._node))
+        return self.node_addresses[0]
+
+    @property
+    def node_addresses(self) -> list[str]:
+        return [str(self._fabric.address_of(self._node, version)) for version in self._fabric.versions]
 
     async def set_pod_cidrs(self, cidrs: Sequence[str]) -> None:
-        cidr = next((IPv4Network(cidr, strict=False) for cidr in cidrs if ":" not in cidr), None)
-        if cidr and cidr != self._pool.range:
-            # Otherwise a packet for a pod that is gone would bounce between the node and the fabric.
-            await netlink.apply(self._namespace, netlink.set_unreachable(cidr))
-            await self._fabric.route(cidr, self._node)
-            self._pool.range = cidr
+        networks = (ip_network(cidr, strict=False) for cidr in cidrs)
+        ranges = [cidr for cidr in networks if cidr.version in self._fabric.versions]
+        for cidr in ranges:
+            if cidr != self._pools[cidr.version].range:
+                # Otherwise a packet for a pod that is gone would bounce between the node and the fabric.
+                await netlink.apply(self._namespace, netlink.set_unreachable(cidr))
+                await self._fabric.route(cidr, self._node)
+                self._pools[cidr.version].range = cidr
+        self._versions = [cidr.version for cidr in ranges] or self._versions
 
     async def attach(self, pod: NetworkNamespace) -> list[str]:
-        address = self._pool.take()
-        link = _link_to(address)
+        addresses: list[Address] = []
         try:
-            await pod.set_sysctls(HOST_SETTINGS)
+            addresses.extend(self._pools[version].take() for version in self._versions)
+        except OSError:
+            self._release(addresses)
+            raise
+        link, texts = _link_to(addresses), [str(address) for address in addresses]
+        try:
+            await pod.set_sysctls(host_settings(self._versions))
             # A crash can leave the link of a pod that was never recorded.
             await netlink.apply(self._namespace, netlink.delete_link(link))
             await join_namespaces(self._namespace, link, pod)
-            await configure_uplink(pod, address, self._fabric.address_of(self._node))
-            await netlink.apply(self._namespace, netlink.set_route(IPv4Network(address), link.number))
+            await configure_uplink(pod, addresses, self._fabric.address_of(self._node))
+            await netlink.apply(self._namespace, *leading_to(link, addresses))
         except OSError:
-            await self.detach([str(address)])
+            await self.detach(texts)
             raise
-        return [str(address)]
+        return texts
 
     def adopt(self, addresses: Sequence[str]) -> None:
-        for address in addresses:
-            self._pool.mark_used(IPv4Address(address))
+        for address in map(ip_address, addresses):
+            self._pools[address.version].mark_used(address)
 
     async def detach(self, addresses: Sequence[str]) -> None:
-        for address in map(IPv4Address, addresses):
-            await netlink.apply(self._namespace, netlink.delete_link(_link_to(address)))
-            self._pool.release(address)
+        if parsed := [ip_address(address) for address in addresses]:
+            await netlink.apply(self._namespace, netlink.delete_link(_link_to(parsed)))
+            self._release(parsed)
+
+    def _release(self, addresses: Sequence[Address]) -> None:
+        for address in addresses:
+            self._pools[address.version].release(address)

@@ -1,71 +1,27 @@
-"""Keeps a node's nftables in step with Services and their EndpointSlices."""
+"""Keeps a node's nftables in step with Services, their EndpointSlices and the hostPorts of its pods."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import IPv4Address, IPv4Network
+import os
+from collections.abc import Iterable
 
-from kubette.api.ids import ENDPOINT_SLICES, SERVICES
-from kubette.api.objects import Key, Object, dig, key_of, labels_of, namespace_of
+from kubette.api.ids import ENDPOINT_SLICES, NODES, PODS, SERVICES
+from kubette.api.objects import Key, Object, dig, key_of, labels_of
 from kubette.base.netns import NetworkNamespace
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.network.ruleset import Backend, Frontend, Protocol, Routes, Ruleset
+from kubette.network.conntrack import forget_stale_flows
+from kubette.network.frontends import Backend, Frontend, Place, addresses_in, host_ports, routes_of, service_of
+from kubette.network.ruleset import Ruleset
+from kubette.network.settings import NetworkSettings
 
-_SERVICE_NAME = "kubernetes.io/service-name"
-_OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
 _TABLE = Key("", "nftables")
+_ZONE = "topology.kubernetes.io/zone"
+# Only the machine's root may enlarge the buffer that a transaction has to fit in.
+_MOST_ELEMENTS_WITHOUT_ROOT = 800
 
 
-def _routable(texts: Iterable[str]) -> Iterator[IPv4Address]:
-    for text in texts:
-        try:
-            address = IPv4Address(text)
-        except ValueError:
-            continue
-        if not (address.is_loopback or address.is_unspecified):
-            yield address
-
-
-def _is_port(number: object) -> bool:
-    return type(number) is int and 0 < number < 65536
-
-
-def _backends(port: Object, slices: Sequence[Object], only_node: str | None) -> tuple[Backend, ...]:
-    """A slice names its ports as the Service does, and has resolved named target ports for its own endpoints."""
-    ready, draining = set(), set()
-    wanted = port.get("name", ""), port.get("protocol", "TCP")
-    for each in slices:
-        ports = {(offer.get("name", ""), offer.get("protocol", "TCP")): offer for offer in each.get("ports") or ()}
-        number = ports.get(wanted, {}).get("port", 0)
-        if each.get("addressType") != "IPv4" or not _is_port(number):
-            continue
-        for endpoint in each.get("endpoints") or ():
-            if only_node is not None and endpoint.get("nodeName") != only_node:
-                continue
-            conditions = endpoint.get("conditions") or {}
-            for address in _routable(endpoint.get("addresses", ())[:1]):
-                if conditions.get("ready") is not False:
-                    ready.add(Backend(address, number))
-                elif conditions.get("terminating") and conditions.get("serving") is not False:
-                    draining.add(Backend(address, number))
-    return tuple(sorted(ready or draining))
-
-
-def routes_of(service: Object, slices: Sequence[Object], node: str) -> Routes:
-    spec = dig(service, "spec", default={})
-    if _OTHER_PROXY in labels_of(service):
-        return {}
-    only_node = node if spec.get("internalTrafficPolicy") == "Local" else None
-    return {
-        Frontend(address, Protocol[port.get("protocol", "TCP")], port["port"]): _backends(port, slices, only_node)
-        for address in _routable(spec.get("clusterIPs") or [spec.get("clusterIP", "")])
-        for port in spec.get("ports") or ()
-        if _is_port(port.get("port"))
-    }
-
-
-def _service_of(endpoint_slice: Object) -> list[Key]:
-    name = labels_of(endpoint_slice).get(_SERVICE_NAME)
-    return [Key(namespace_of(endpoint_slice), name)] if name else []
+def place_of(node: Object) -> Place:
+    listed = (each["address"] for each in dig(node, "status", "addresses") or () if each["type"].endswith("IP"))
+    return Place(key_of(node).name, labels_of(node).get(_ZONE, ""), tuple(addresses_in(listed)))
 
 
 class ServiceProxy(Reconciler):
@@ -76,32 +32,58 @@ class ServiceProxy(Reconciler):
 
     name = "kube-proxy"
 
-    def __init__(self, context: Context, node: str, namespace: NetworkNamespace, service_cidr: str) -> None:
+    def __init__(self, context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings) -> None:
         super().__init__(context)
-        self._node = node
-        self._namespace = namespace
-        self._ruleset = Ruleset(IPv4Network(service_cidr, strict=False))
+        self._place, self._namespace = Place(node), namespace
+        most_elements = _MOST_ELEMENTS_WITHOUT_ROOT if os.geteuid() else None
+        self._ruleset = Ruleset(settings.service_cidrs, settings.pod_cidrs, most_elements)
         self._services = self.informers[SERVICES]
-        self._slices = self.informers[ENDPOINT_SLICES].index(_service_of)
-        self._changed: set[Key] = set()
+        self._slices = self.informers[ENDPOINT_SLICES].index(service_of)
+        self._own_node, self._own_pods = f"metadata.name={node}", f"spec.nodeName={node}"
+        self._nodes = self.informers.informer(NODES, fields=self._own_node).cache
+        self._pods = self.informers.informer(PODS, fields=self._own_pods).cache
+        self._changed_services: set[Key] = set()
+        self._changed_pods: set[Key] = set()
+        self._stale: dict[Frontend, set[Backend]] = {}
         self.queue.add(_TABLE)
 
     def triggers(self) -> Iterable[Trigger]:
-        yield Trigger(SERVICES, lambda service: self._note([key_of(service)]))
-        yield Trigger(ENDPOINT_SLICES, lambda endpoint_slice: self._note(_service_of(endpoint_slice)))
+        yield Trigger(SERVICES, lambda service: _note(self._changed_services, [key_of(service)]))
+        yield Trigger(ENDPOINT_SLICES, lambda each: _note(self._changed_services, service_of(each)))
+        yield Trigger(NODES, lambda _: [_TABLE], lambda old, new: place_of(old) != place_of(new), self._own_node)
+        yield Trigger(PODS, self._note_pod, fields=self._own_pods)
 
-    def _note(self, services: Iterable[Key]) -> list[Key]:
-        self._changed.update(services)
-        return [_TABLE]
+    def _note_pod(self, pod: Object) -> list[Key]:
+        containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+        wanted = any(port.get("hostPort") for container in containers for port in container.get("ports") or ())
+        return _note(self._changed_pods, [key_of(pod)] if wanted else [])
 
     async def reconcile(self, key: Key) -> None:
-        while self._changed:
-            service = self._services.get(name := self._changed.pop())
-            routes = routes_of(service, self._slices.objects(name), self._node) if service else {}
-            self._ruleset.set_routes(name, routes)
-        if script := self._ruleset.next_script():
-            try:
+        if (node := self._nodes.get(Key("", self._place.name))) and place_of(node) != self._place:
+            self._place = place_of(node)
+            self._changed_services.update(self._services)
+            self._changed_pods.update(self._pods)
+        while self._changed_services:
+            service = self._services.get(name := self._changed_services.pop())
+            routes = routes_of(service, self._slices.objects(name), self._place) if service else {}
+            self._ruleset.set_routes((SERVICES, name), routes)
+        while self._changed_pods:
+            pod = self._pods.get(name := self._changed_pods.pop())
+            self._ruleset.set_routes((PODS, name), host_ports(pod, self._place) if pod else {})
+
+        changes = self._ruleset.next_changes()
+        self._stale |= changes.udp
+        try:
+            for script in changes.scripts:
                 await self._namespace.run(["nft", "-f", "-"], script.encode())
-            except OSError:
-                self._ruleset.start_over()
-                raise
+        except OSError:
+            self._ruleset.start_over()
+            raise
+        if self._stale:
+            await forget_stale_flows(self._namespace, self._stale)
+            self._stale = {}
+
+
+def _note(changed: set[Key], keys: list[Key]) -> list[Key]:
+    changed.update(keys)
+    return [_TABLE] if keys else []

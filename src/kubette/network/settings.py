@@ -9,6 +9,7 @@ from kubette.rules.cluster_network import CLUSTER_DOMAIN
 EGRESS_RANGE = IPv4Network("198.19.255.0/24")
 HOST_ADDRESS = "198.19.255.2"
 """Where pods find the loopback of the machine that they run on."""
+HOST_ADDRESSES = {4: HOST_ADDRESS, 6: "fd00::2"}
 HOST_NAME = "host.kubette.internal"
 
 
@@ -22,3 +23,7 @@ class NetworkSettings(NamedTuple):
     """Names the resolvers that get the questions which are not about the cluster."""
     concealed: tuple[Address, ...] = ()
     """The addresses of a cloud's metadata service."""
+    reports_balancers: bool = False
+    """Whether this machine's address goes into the status of load balancers."""
+    api_loopback: str = "127.0.0.1"
+    """Where the host finds an API server that pods know by the host's address."""

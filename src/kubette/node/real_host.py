@@ -46,7 +46,6 @@ def unsupported(pod: Object, container: Object) -> Iterator[str]:
         "resourceClaims": spec.get("resourceClaims"),
         "limits for the pod as a whole": dig(spec, "resources", "limits"),
         "hugepages": any(name.startswith("hugepages-") for name in limits),
-        "hostPort": not spec.get("hostNetwork") and any(port.get("hostPort") for port in container.get("ports") or ()),
         "targetContainerName": container.get("targetContainerName"),
         "volumeDevices": container.get("volumeDevices"),
         "mountPropagation": any(mount.get("mountPropagation", "None") != "None" for mount in mounts),

@@ -161,4 +161,3 @@ def test_a_real_node_names_all_that_it_lacks():
         "targetContainerName",
         "gRPC probes",
     ]
-    assert not list(unsupported(pod(hostNetwork=True), container(ports=[{"containerPort": 80, "hostPort": 80}])))

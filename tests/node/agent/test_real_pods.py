@@ -156,7 +156,6 @@ async def test_what_cannot_be_given_is_refused_with_the_reason(cluster):
     refused = {
         "escape": shell("true", "escape", volumeMounts=mounts("scratch", subPath="out")),
         "root": shell("true", "root", securityContext={"runAsNonRoot": True}),
-        "port": shell("true", "port", ports=[{"containerPort": 80, "hostPort": 8080}]),
     }
     view = await create(cluster, *refused.values(), initContainers=[linking], volumes=[{"name": "scratch"}])
     remote = [{"name": "share", "nfs": {"server": "192.0.2.1", "path": "/"}}]
@@ -165,7 +164,6 @@ async def test_what_cannot_be_given_is_refused_with_the_reason(cluster):
     messages = {name: view[name]["state"]["waiting"]["message"] for name in refused}
     assert messages["escape"] == "subPath 'out' leads out of its volume"
     assert messages["root"].startswith("container has runAsNonRoot and image will run as root")
-    assert messages["port"] == "this node does not support hostPort"
     await cluster.settle()
     assert (await unmounted.events("FailedMount"))[0].endswith("does not support volumes of the kind nfs")
 

@@ -37,7 +37,10 @@ class KubernetesService(Reconciler):
         family = f"IPv{ip_network(self._host).version}"
         await self._ensure(ENDPOINT_SLICES, {"kubernetes.io/service-name": key.name}, addressType=family)
         await self._set(
-            ENDPOINT_SLICES, endpoints=[{"addresses": [self._host], "conditions": {"ready": True}}], ports=port
+            ENDPOINT_SLICES,
+            addressType=family,
+            endpoints=[{"addresses": [self._host], "conditions": {"ready": True}}],
+            ports=port,
         )
 
     async def _keep_default_cidr(self) -> Object:
