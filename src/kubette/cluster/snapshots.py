@@ -1,6 +1,7 @@
 """All of a cluster's objects at one moment, and the file that holds them."""
 
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,13 @@ from kubette.api.objects import Key, Object
 from kubette.base.clock import Instant
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
+from kubette.store.contract import Record
 from kubette.store.memory import MemoryStore
+from kubette.store.sealing import Seal, Secret
 
-FORMAT, FORMAT_VERSION = "kubette-snapshot", 1
+FORMAT = "kubette-snapshot"
+# The second is the first, encrypted.
+_PLAIN, _SEALED = 1, 2
 
 
 class Unreadable(UserError, ValueError):
@@ -35,6 +40,13 @@ class _File(_Header):
     time: float
     revision: int
     objects: list[_Entry]
+    keys: dict[str, bytes] = {}
+    """The files of `pki/`. A test's cluster saves none."""
+
+
+class _SealedFile(_Header):
+    seal: bytes
+    content: bytes
 
 
 class _Stored(msgspec.Struct):
@@ -49,33 +61,64 @@ class Snapshot:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as a file that only its owner can read, since it holds the Secrets."""
-        write_atomically(Path(path), msgspec.json.encode(self._content) + b"\n")
+        write_snapshot(self, Path(path), None)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Snapshot":
         """Read what `save` or `kubette snapshot save` wrote. Raises ValueError for any other file."""
-        data = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-        try:
-            header = msgspec.json.decode(data, type=_Header)
-            if header.format != FORMAT:
-                raise msgspec.DecodeError(f"its format is {header.format[:40]!r}")
-            if header.version > FORMAT_VERSION:
-                raise Unreadable(f"{path} has format {header.version}, which needs a newer kubette than this one")
-            content = msgspec.json.decode(data, type=_File)
-            for entry in content.objects:
-                msgspec.json.decode(entry.object, type=_Stored)
-            if len({(each.resource, each.namespace, each.name) for each in content.objects}) < len(content.objects):
-                raise msgspec.DecodeError("it holds an object twice")
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise Unreadable(f"{path} is not a kubette snapshot, or is damaged: {error}") from None
-        return Snapshot(content)
+        return read_snapshot(Path(path), None)
 
 
-def take_snapshot(store: MemoryStore, now: Instant) -> Snapshot:
-    everything = store.everything().items()
-    entries = [_Entry(name, *each.key, msgspec.Raw(each.data)) for name, records in everything for each in records]
-    revision = max([store.revision, *(each.revision for _, records in everything for each in records)])
-    return Snapshot(_File(FORMAT, FORMAT_VERSION, now, revision, entries))
+def write_snapshot(snapshot: Snapshot, path: Path, secret: Secret | None) -> None:
+    data = msgspec.json.encode(snapshot._content)
+    if secret:
+        seal = Seal(secret)
+        data = msgspec.json.encode(_SealedFile(FORMAT, _SEALED, seal.header, seal.close(data, "its content")))
+    write_atomically(path, data + b"\n")
+
+
+def read_snapshot(path: Path, secret: Secret | None) -> Snapshot:
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+        if header.format != FORMAT:
+            raise ValueError(f"its format is {header.format[:40]!r}")
+        if header.version > _SEALED:
+            raise UserError(f"{path} has format {header.version}, which needs a newer kubette than this one")
+        if header.version == _SEALED:
+            sealed = msgspec.json.decode(data, type=_SealedFile)
+            data = Seal.of(sealed.seal, secret, path).open(sealed.content, "its content")
+        content = msgspec.json.decode(data, type=_File)
+        for entry in content.objects:
+            msgspec.json.decode(entry.object, type=_Stored)
+        if len({(each.resource, each.namespace, each.name) for each in content.objects}) < len(content.objects):
+            raise ValueError("it holds an object twice")
+    except UserError as error:
+        raise Unreadable(str(error)) from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise Unreadable(f"{path} is not a kubette snapshot, or is damaged: {error}") from None
+    return Snapshot(content)
+
+
+def take_snapshot(
+    store: MemoryStore,
+    now: Instant,
+    keys: dict[str, bytes] | None = None,
+    wanted: Callable[[str, Record], bool] = lambda *_: True,
+) -> Snapshot:
+    found = [(name, each) for name, records in store.everything().items() for each in records if wanted(name, each)]
+    entries = [_Entry(name, *each.key, msgspec.Raw(each.data)) for name, each in found]
+    revision = max([store.revision, *(each.revision for _, each in found)])
+    return Snapshot(_File(FORMAT, _PLAIN, now, revision, entries, keys or {}))
+
+
+def keys_of(snapshot: Snapshot) -> dict[str, bytes]:
+    return snapshot._content.keys
+
+
+def objects_of(snapshot: Snapshot) -> Iterator[tuple[str, Key, Object]]:
+    for entry in snapshot._content.objects:
+        yield entry.resource, Key(entry.namespace, entry.name), msgspec.json.decode(entry.object)
 
 
 def time_of(snapshot: Snapshot) -> Instant:
@@ -89,8 +132,7 @@ def revision_of(snapshot: Snapshot) -> int:
 async def pour(snapshot: Snapshot, store: MemoryStore) -> list[str]:
     """Write its objects into an empty store, which gives them new revisions. Returns their UIDs."""
     uids = []
-    for entry in snapshot._content.objects:
-        obj: Object = msgspec.json.decode(entry.object)
-        await store.swap(entry.resource, Key(entry.namespace, entry.name), 0, obj)
+    for resource, key, obj in objects_of(snapshot):
+        await store.swap(resource, key, 0, obj)
         uids.append(obj["metadata"].get("uid", ""))
     return uids

@@ -132,7 +132,7 @@ class SqliteStore(MemoryStore):
         return change.record
 
     def _try_again(self) -> None:
-        """An empty commit shows that there is room again, even if nobody sends a write to a server that is not ready."""
+        """An empty commit shows that there is room again: nobody may send a write to a server that is not ready."""
         self._probe = None
         if self.failure and not self._committer:
             self._last_staged += 1

@@ -21,6 +21,10 @@ _BATCH_PUTS, _BATCH_BYTES = 100, 2**20
 _KEYS = "the cluster's keys"
 
 
+class Damaged(UserError):
+    pass
+
+
 class Site:
     """Every failure is a UserError."""
 
@@ -39,7 +43,7 @@ class Site:
         except RpcError as error:
             raise UserError(f"cannot use {self.members}: {error.message}") from None
         except ValueError as error:
-            raise UserError(f"{self} is damaged: {error}. It was left as it is") from None
+            raise Damaged(f"{self} is damaged: {error}. It was left as it is") from None
 
     async def _call(self, name: str, request: Message) -> Message:
         return await self.members.insist(name, request, time.monotonic() + PATIENCE_SECONDS)
@@ -53,7 +57,7 @@ class Site:
         return self._header is not None
 
     async def open(self) -> tuple[EtcdStore, dict[str, bytes]]:
-        """The store and the keys of the cluster that it holds. The store takes over the connection."""
+        """The store and the keys of the cluster that it holds."""
         assert self._header
         seal = Seal.of(self._header.seal, self._secret, self)
         store = EtcdStore(self.members, Layout(self._prefix, self._header, seal))
@@ -83,7 +87,7 @@ class Site:
         with self._explaining():
             try:
                 for batch in _batches(puts):
-                    await self._call("Txn", {"success": batch})
+                    await self._call("Txn", {"compare": [self._header_unchanged()], "success": batch})
             except RpcError:
                 await self._call("DeleteRange", new)
                 raise
@@ -99,12 +103,13 @@ class Site:
         header = Header(FORMAT_VERSION, new_id().decode()[:12], offset, seal.header, sealed_keys)
         return header, Layout(self._prefix, header, seal)
 
+    def _header_unchanged(self) -> Message:
+        return unchanged(header_key(self._prefix), self._header_revision)
+
     async def _switch(self, header: Header, layout: Layout, conditions: list[Message], more: list[Message]) -> None:
-        key = header_key(self._prefix)
-        puts = [put(key, msgspec.json.encode(header)), put(layout.epoch, b""), put(layout.last, new_id())]
-        await self._call(
-            "Txn", {"compare": [unchanged(key, self._header_revision), *conditions], "success": puts + more}
-        )
+        written = {header_key(self._prefix): msgspec.json.encode(header), layout.epoch: b"", layout.last: new_id()}
+        puts = [put(key, value) for key, value in written.items()]
+        await self._call("Txn", {"compare": [self._header_unchanged(), *conditions], "success": puts + more})
 
 
 def _batches(puts: Iterable[Message]) -> Iterator[list[Message]]:

@@ -48,7 +48,6 @@ class EtcdStore(Replica):
 
     async def close(self) -> None:
         await self._tasks.close()
-        await self._members.close()
         await super().close()
 
     def require_current(self) -> None:
