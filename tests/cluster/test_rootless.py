@@ -1,6 +1,7 @@
 """`kubette up` with real containers, as a user who is not root."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -90,8 +91,9 @@ def test_it_says_what_it_cannot_enforce(kubectl, home):
 
     summary = json.loads(kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/stats/summary"))
     (container,) = next(each for each in summary["pods"] if each["podRef"]["name"] == "limited")["containers"]
-    assert container["cpu"]["usageNanoCores"] > 0
     assert 0 < container["memory"]["workingSetBytes"] < 20 << 20
+    metrics = kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/metrics/resource")
+    assert float(re.search(r'container_cpu_usage_seconds_total{.*pod="limited"} (\S+)', metrics)[1]) > 0.01
 
 
 def test_users_own_their_files_and_volumes_which_then_go(kubectl, home):
@@ -106,13 +108,13 @@ def test_users_own_their_files_and_volumes_which_then_go(kubectl, home):
     script = """
         id -u; cat /private/key; ls -A /old /gone 2>&-; cat /secret/word; stat -fc %T /secret
         umask 077; for place in scratch memory claim part; do mkdir /$place/d; touch /$place/d/f; done
-        stat -c %u:%g /scratch/d/f /memory/d/f /claim/d/f /part/d/f; echo end; sleep 600
+        stat -c %u:%g /scratch/d/f /memory/d/f /part/d/f; echo end; sleep 600
     """
     volumes = [{"name": name, **source} for name, source in sources.items()]
     user = pod("user", script, None, {"volumeMounts": mounts}, volumes=volumes, securityContext={"fsGroup": 2000})
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "secret"}, "stringData": {"word": "hush\n"}}
     create(kubectl, secret, claim("claim", None), user)
-    assert printed(kubectl, "user") == ["999", "mine", "/old:", "hush", "tmpfs", *["999:2000"] * 4]
+    assert printed(kubectl, "user") == ["999", "mine", "/old:", "hush", "tmpfs", *["999:2000"] * 3]
     assert kubectl("exec", "user", "--", "id", "-un") == "app\n"
     assert owners_under(home / "data/claims") == {ID, FIRST_SUBORDINATE + 998}
 

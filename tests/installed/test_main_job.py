@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.node.images import building
 from tests.support.clusters import kubette_up, wait_until
-from tests.support.containers import cgroups_of, processes_in, processes_under, require_real_containers
+from tests.support.containers import cgroups_of, processes_under, require_real_containers
 from tests.support.images import busybox_archive, registry
 from tests.support.isolation import private_network
+from tests.support.plain_user import FIRST_SUBORDINATE, as_plain_user
+from tests.support.program_images import program_archive
 from tests.support.programs import ROOT, require, unavailable
 
 MANIFEST = Path(__file__).with_name("web.yaml").read_text()
@@ -50,12 +53,23 @@ def host_state():
     ]
 
 
-def running_programs(cgroups):
-    names = []
-    for pid in processes_in(cgroups):
+def running_programs(directory):
+    """The name and user of each process that descends from a node's helper."""
+    facts, helpers = {}, processes_under(directory)
+    for file in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
-            names.append(Path(f"/proc/{pid}/comm").read_text().strip())
-    return names
+            status = dict(line.split(":", 1) for line in file.read_text().splitlines())
+            facts[int(status["Pid"])] = int(status["PPid"]), status["Name"].strip(), int(status["Uid"].split()[0])
+
+    def is_below(pid):
+        return pid in helpers or (pid in facts and is_below(facts[pid][0]))
+
+    return [(name, user) for pid, (_, name, user) in facts.items() if is_below(pid)]
+
+
+def image_with_a_user(path, name, command="sh"):
+    pages = building.tar(building.directory("var/www", 0o700, uid=101, gid=101))
+    return program_archive(path, name, accounts={"web": 101}, layers=[pages], User="web", Cmd=[command])
 
 
 def deploy(kubectl, image):
@@ -76,23 +90,27 @@ def fetch_through_the_service(kubectl, name, image):
     return kubectl("logs", name).strip().removeprefix("page of ")
 
 
-@pytest.mark.parametrize("source", ["loaded", "pulled"])
-def test_real_containers(installed, tmp_path, source):
+@pytest.mark.parametrize(("user", "source"), [("root", "pulled"), ("plain", "loaded")])
+def test_real_containers(installed, tmp_path, user, source):
     require_real_containers(tmp_path)
+    if user == "root":
+        program, build, server_user = [installed], busybox_archive, 0
+    else:
+        program, build, server_user = [*as_plain_user(tmp_path), installed], image_with_a_user, FIRST_SUBORDINATE + 100
     with private_network(), contextlib.ExitStack() as stack:
         first, second = "example.test/web:1", "example.test/web:2"
-        archive, flags = busybox_archive(tmp_path / "first.tar", first), ["--runtime=oci"]
-        newer = busybox_archive(tmp_path / "second.tar", second, command="true")
+        archive, flags = build(tmp_path / "first.tar", first), ["--runtime=oci"]
+        newer = build(tmp_path / "second.tar", second, command="true")
         if source == "pulled":
             server = stack.enter_context(registry(tmp_path / "registry"))
             first, second = server.push(archive, "web:1"), server.push(newer, "web:2")
         else:
             flags.append(f"--image-archive={archive}")
         before = host_state()
-        with kubette_up(tmp_path, *flags, program=[installed], cwd=tmp_path) as process:
+        with kubette_up(tmp_path, *flags, program=program, cwd=tmp_path) as process:
             kubectl, cgroups = process.kubectl, cgroups_of(tmp_path / "data/oci/node-0")
             deploy(kubectl, first)
-            assert running_programs(cgroups).count("httpd") >= 3
+            assert running_programs(tmp_path / "data").count(("httpd", server_user)) >= 3
             assert kubectl("logs", "deployment/web") == "serving from Linux\n"
             assert fetch_through_the_service(kubectl, "visitor", first) in web_pods(kubectl)
 
@@ -102,7 +120,7 @@ def test_real_containers(installed, tmp_path, source):
             assert "usageNanoCores" in kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/stats/summary")
 
             if source == "loaded":
-                subprocess.run([installed, "image", "load", newer, "--data-dir", tmp_path / "data"], check=True)
+                subprocess.run([*program, "image", "load", newer, "--data-dir", tmp_path / "data"], check=True)
             kubectl("set", "image", "deployment/web", f"httpd={second}")
             kubectl("rollout", "status", "deployment/web", "--timeout=90s")
             wait_until(lambda: list(web_pods(kubectl).values()) == [second] * 3, "the old pods to go")
@@ -111,7 +129,7 @@ def test_real_containers(installed, tmp_path, source):
 
             kubectl("delete", "--filename=-", stdin=MANIFEST)
             wait_until(lambda: not web_pods(kubectl), "the pods to go")
-            assert not {"httpd", "conmon"} & set(running_programs(cgroups))
+            assert not {"httpd", "conmon"} & dict(running_programs(tmp_path / "data")).keys()
             deploy(kubectl, first)
         assert process.returncode == 0
         assert not processes_under(tmp_path / "data")

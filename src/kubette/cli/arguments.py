@@ -43,6 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_up_flags(command(commands, "up", up, "run a cluster"))
     command(commands, "down", down, "stop a running cluster, and keep its state")
+    reset = command(commands, "reset", _later("reset", "reset"), "remove all that a crash left of the real nodes")
+    reset.add_argument("--delete-data", action="store_true", help="also the objects, keys, images and claims' files")
+    command(commands, "doctor", _later("doctor", "doctor"), "check that real containers can run, and say what to mend")
     images = commands.add_parser("image", help="manage container images").add_subparsers(
         required=True, metavar="COMMAND"
     )
@@ -66,7 +69,9 @@ def _later(module: str, name: str) -> Callable[[argparse.Namespace], None]:
 def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_later("run", "run"))
     flag = parser.add_argument
-    flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many simulated nodes to run (default: 1)")
+    flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many nodes to run (default: 1)")
+    flag("--runtime", choices=("simulated", "oci"), default="simulated", help="oci runs real containers, or fails")
+    flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     flag("-f", "--filename", type=_path, action="append", default=[], metavar="PATH", help="apply it first; may repeat")
     flag("--feature-gates", type=_gates, action="extend", default=[], metavar="A=true,B=false", help="as upstream's")
     flag("--controllers", type=_words, default=("*",), metavar="LIST", help="which to run, as in '*,-deployment'")

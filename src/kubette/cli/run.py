@@ -17,12 +17,22 @@ _NOT_FOUND, _NOT_RUNNABLE, _BY_SIGNAL = 127, 126, 128
 def run(options: argparse.Namespace) -> None:
     if not (command := options.command[options.command[:1] == ["--"] :]):
         raise UserError("name a command to run, as in: kubette run -- kubectl get nodes")
+    if options.image_archive and options.runtime != "oci":
+        raise UserError("--image-archive needs --runtime oci: simulated pods use no images")
+    # Until the command runs, so that no container is left behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_BY_SIGNAL + number))
     try:
-        gates = dict(options.feature_gates)
-        with Cluster(nodes=options.nodes, controllers=options.controllers, feature_gates=gates, seed=options.seed) as c:
-            c.apply(options.filename)
-            code = _exit_code(command, environment_for(c.kubeconfig, os.environ))
-    except (ValueError, LookupError, ApiError) as error:
+        with Cluster(
+            nodes=options.nodes,
+            runtime=options.runtime,
+            images=options.image_archive,
+            controllers=options.controllers,
+            feature_gates=dict(options.feature_gates),
+            seed=options.seed,
+        ) as cluster:
+            cluster.apply(options.filename)
+            code = _exit_code(command, environment_for(cluster.kubeconfig, os.environ))
+    except (ValueError, LookupError, RuntimeError, ApiError) as error:
         raise UserError(str(error)) from None
     sys.exit(code)
 

@@ -1,7 +1,7 @@
-"""A simulated cluster whose listener, keys and store are its caller's, so that many can run in turn at one address."""
+"""A cluster whose listener, keys and store are its caller's, so that many can run in turn at one address."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from kubette.base.clock import Clock
@@ -9,7 +9,7 @@ from kubette.base.tasks import Tasks
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.keys import Keys
-from kubette.cluster.nodes import Nodes, retire_others
+from kubette.cluster.nodes import Nodes, retire_others, running_nodes
 from kubette.cluster.running import ADMIN, RunningCluster
 from kubette.cluster.serving import LOOPBACK
 from kubette.cluster.settings import Settings
@@ -38,7 +38,7 @@ class Machines(NamedTuple):
 async def hosted_cluster(
     settings: Settings, clock: Clock, store: Store, keys: Keys, machines: Machines
 ) -> AsyncIterator[RunningCluster]:
-    async with Tasks() as api, Tasks() as controllers, Tasks() as agents:
+    async with Tasks() as api, Tasks() as controllers, Tasks() as agents, AsyncExitStack() as real:
         plane = ControlPlane(settings, store, keys, clock, api)
         await plane.start(LOOPBACK, settings.port)
         admin = plane.client(ADMIN, "kubette")
@@ -46,8 +46,11 @@ async def hosted_cluster(
             start_controllers(plane, controllers)
             start_scheduler(plane, controllers)
             await retire_others(admin, {spec.name for spec, _ in machines.nodes})
-        nodes = Nodes(plane, admin, agents, read_kubelet_config(settings.kubelet_config))
-        nodes.scripts.copy_from(machines.scripts)
-        for spec, saved in machines.nodes:
-            await nodes.add(spec, saved)
+        if settings.runtime == "oci":
+            nodes = await real.enter_async_context(running_nodes(plane, admin, [spec for spec, _ in machines.nodes]))
+        else:
+            nodes = Nodes(plane, admin, agents, read_kubelet_config(settings.kubelet_config))
+            nodes.scripts.copy_from(machines.scripts)
+            for spec, saved in machines.nodes:
+                await nodes.add(spec, saved)
         yield RunningCluster(f"https://{LOOPBACK}:{settings.port}", admin, plane, nodes)

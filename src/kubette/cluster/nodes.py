@@ -14,7 +14,7 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 import asyncio
 import logging
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -135,11 +135,12 @@ class Nodes:
 
 
 @asynccontextmanager
-async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nodes]:
-    """Yields once every node is Ready."""
+async def running_nodes(plane: ControlPlane, admin: Client, specs: Sequence[NodeSpec] = ()) -> AsyncIterator[Nodes]:
+    """Yields once every node is Ready. `specs` take the place of the plain nodes that the settings ask for."""
     settings = plane.settings
     config = read_kubelet_config(settings.kubelet_config)
-    names = [] if settings.api_only else [f"node-{number}" for number in range(settings.nodes)]
+    specs = () if settings.api_only else specs or [NodeSpec(f"node-{number}") for number in range(settings.nodes)]
+    names = [spec.name for spec in specs]
     async with AsyncExitStack() as stack:
         # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
@@ -147,15 +148,15 @@ async def running_nodes(plane: ControlPlane, admin: Client) -> AsyncIterator[Nod
         nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()), config)
         if not settings.api_only:
             await retire_others(admin, set(names))
-        for name in names:
+        for name, spec in zip(names, specs, strict=True):
             try:
                 if name in real:
                     runtime, network = real[name]
                     await nodes.run(
-                        NodeSpec(name, network=network), _real_host(runtime, name, settings.data_dir, volumes)
+                        spec._replace(network=network), _real_host(runtime, name, settings.data_dir, volumes)
                     )
                 else:
-                    await nodes.add(NodeSpec(name))
+                    await nodes.add(spec)
             except ApiError as error:
                 advice = "" if plane.storage.store.failure else ". Start with --api-only to mend that"
                 raise UserError(f"{name} may not join: {error}{advice}") from None

@@ -48,7 +48,7 @@ async def real_runtimes(
                     runtimes = await _start(stack, plane, data_dir, images, names, config)
             except Unavailable as reason:
                 if settings.runtime == "oci":
-                    raise UserError(f"cannot use --runtime oci: {reason}") from None
+                    raise Unavailable(f"cannot use --runtime oci: {reason}") from None
                 log.warning("pods are simulated, because %s", reason)
             if not runtimes:
                 await stop_abandoned_nodes(data_dir)

@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 
 
 class Cluster(Core):
-    """A cluster in memory, with simulated nodes, that runs in a thread of its own for the length of a `with` block.
+    """A cluster in memory that runs in a thread of its own for the length of a `with` block.
 
     Methods block. Each has an awaitable twin of the same name under `aio`.
     """
@@ -162,12 +162,14 @@ class Cluster(Core):
 
     def script(self, **script: Any) -> None:
         """Say how containers behave: choose them by image, name, namespace, labels or container. See the manual."""
+        self._require_simulated("script")
         self._call(lambda engine: engine.running.nodes.script(**script), settle=True)
 
     def finish(
         self, pod: Target, *, namespace: str = "default", exit_code: int = 0, container: str = "", oom: bool = False
     ) -> None:
         """End a pod's running containers now, sidecars aside, or the one that is named."""
+        self._require_simulated("finish")
         key = _key(pod, namespace)
         self._call(
             lambda engine: engine.running.nodes.finish(key, exit_code, container=container, oom=oom), settle=True
@@ -175,6 +177,7 @@ class Cluster(Core):
 
     def add_node(self, node: Node | None = None) -> str:
         """Run one more node, and return its name."""
+        self._require_simulated("add_node")
         spec = self._call(lambda engine: node_spec(node or Node(), len(engine.running.nodes.names)))
         self._run(lambda engine: engine.running.nodes.add(spec), settle=True)
         return spec.name
@@ -240,6 +243,7 @@ class Cluster(Core):
         self._run(Engine.expire_versions)
 
     def snapshot(self) -> Snapshot:
+        """Of real nodes it holds neither containers nor volumes."""
         return self._run(Engine.snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -12,10 +13,12 @@ from kubette.api.objects import Key, name_of, namespace_of
 from kubette.api.status import ApiError
 from kubette.base.errors import UserError
 from kubette.cluster.settings import Settings
+from kubette.node.oci.support import Unavailable
 from kubette.testing.engine import Engine
 from kubette.testing.manifests import Manifest, read_manifest
 from kubette.testing.names import Served, find_resource, resource_of
 from kubette.testing.options import Duration, Node, Options, node_spec, seconds_of
+from kubette.testing.scratch import scratch_data_dir
 from kubette.testing.site import Site
 
 Target: TypeAlias = str | Mapping[str, Any]
@@ -29,6 +32,8 @@ class Core:
         self,
         *,
         nodes: int | Sequence[Node] = 1,
+        runtime: Literal["simulated", "oci"] = "simulated",
+        images: str | Path | Sequence[str | Path] = (),
         clock: Literal["real", "virtual"] = "real",
         start: datetime | None = None,
         base: Manifest = (),
@@ -40,6 +45,15 @@ class Core:
     ) -> None:
         if clock not in ("real", "virtual"):
             raise ValueError(f'clock is "real" or "virtual", not {clock!r}')
+        if runtime not in ("simulated", "oci"):
+            raise ValueError(f'runtime is "simulated" or "oci", not {runtime!r}')
+        if runtime == "oci" and clock == "virtual":
+            raise ValueError('real containers run in real time: runtime="oci" cannot have clock="virtual"')
+        archives = tuple(Path(each).absolute() for each in ([images] if isinstance(images, str | Path) else images))
+        if archives and runtime != "oci":
+            raise ValueError('images needs runtime="oci": simulated pods use no images')
+        if missing := [archive for archive in archives if not archive.exists()]:
+            raise ValueError(f"images takes the paths of image archives, and there is no {missing[0]}")
         if start is not None and (clock == "real" or start.tzinfo is None):
             raise ValueError('start needs clock="virtual", and a datetime with a time zone')
         if isinstance(nodes, int) and nodes < 0:
@@ -47,9 +61,20 @@ class Core:
         words = controllers.split(",") if isinstance(controllers, str) else list(controllers)
         # To name only those that are off leaves the others on.
         words += ["*"] if words and all(word.startswith("-") for word in words) else []
+        wanted = [Node()] * nodes if isinstance(nodes, int) else nodes
+        specs = [node_spec(node, number, real=runtime == "oci") for number, node in enumerate(wanted)]
+        if len({spec.name for spec in specs}) < len(specs):
+            raise ValueError("two nodes cannot have one name")
         self._options = Options(
-            Settings(controllers=tuple(words), feature_gates=dict(feature_gates or {}), seed=seed),
-            [node_spec(node, n) for n, node in enumerate([Node()] * nodes if isinstance(nodes, int) else nodes)],
+            Settings(
+                nodes=len(specs),
+                runtime=runtime,
+                image_archives=archives,
+                controllers=tuple(words),
+                feature_gates=dict(feature_gates or {}),
+                seed=seed,
+            ),
+            specs,
             clock == "virtual",
             start.timestamp() if start else None,
             read_manifest(base),
@@ -67,9 +92,15 @@ class Core:
             if (site := self._shared_site) is None:
                 stack.callback((site := Site()).close)
             self._directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=site.directory)))
-            engine = Engine(site, self._options)
+            options = self._options
+            if options.real:
+                data_dir = stack.enter_context(scratch_data_dir())
+                options = options._replace(settings=replace(options.settings, data_dir=data_dir))
+            engine = Engine(site, options)
             try:
                 site.run(engine.start())
+            except Unavailable as error:
+                raise RuntimeError(str(error)) from None
             except UserError as error:
                 raise ValueError(str(error).removeprefix("--")) from None
             stack.callback(lambda: site.run(engine.stop()))
@@ -91,6 +122,10 @@ class Core:
         if self._live is None:
             raise RuntimeError("this cluster is not running: use it inside `with Cluster() as cluster:`")
         return self._live
+
+    def _require_simulated(self, method: str) -> None:
+        if self._options.real:
+            raise RuntimeError(f'{method} is for simulated nodes, and this cluster has runtime="oci"')
 
     def _run(self, job: Callable[[Engine], Awaitable[_T]], *, settle: bool = False) -> _T:
         """Each change settles before the test goes on, or the order of events would depend on the machine."""

@@ -80,6 +80,11 @@ class Engine:
         name = repr(options._replace(base=())) + msgspec.json.encode(options.base).decode()
         self.site.tenants.append(self._answer)
         try:
+            if options.real:  # No snapshot holds real containers, or what they write.
+                await self._boot(None, None)
+                self._up.set()  # The base's own pods may need the API.
+                await self.apply(list(options.base), "default")
+                return
             if (base := bases.get(name)) is None:
                 await self._boot(None, options.start)
                 await self.apply(list(options.base), "default")
@@ -99,7 +104,8 @@ class Engine:
 
     async def snapshot(self) -> Snapshot:
         await self.clock.settle()
-        return _Saved(take_snapshot(self.store, self.clock.now()), Machines.of(self.running.nodes))
+        objects = take_snapshot(self.store, self.clock.now())
+        return objects if self.options.real else _Saved(objects, Machines.of(self.running.nodes))
 
     async def restore(self, snapshot: Snapshot) -> None:
         async with self.moving:
@@ -118,7 +124,7 @@ class Engine:
             # The seed alone would make the UIDs that the snapshot holds once more.
             if settings.seed is not None:
                 settings = replace(settings, seed=zlib.crc32(repr((settings.seed, uids)).encode()))
-        machines = snapshot.machines if isinstance(snapshot, _Saved) else self._new_machines()
+        machines = snapshot.machines if isinstance(snapshot, _Saved) and not options.real else self._new_machines()
         hosted = hosted_cluster(settings, self.clock, self.store, site.keys, machines)
         self.running = await self._stack.enter_async_context(hosted)
         self.running.plane.intercept(lambda handle: self.traffic.guarding(handle, self.clock))

@@ -13,14 +13,21 @@ from kubette.node.node_status import NodeSpec
 Duration: TypeAlias = float | timedelta
 
 
+class _Usual(str):
+    """A default that holds only for simulated nodes."""
+
+
 @dataclass(frozen=True)
 class Node:
-    """A simulated node. Without a name it is `node-N`, by its place in the list."""
+    """Without a name it is `node-N`, by its place in the list.
+
+    A real node has the machine's platform, and its CPUs and memory unless they are given.
+    """
 
     name: str = ""
     _: KW_ONLY
-    cpu: str | float = "8"
-    memory: str | int = "32Gi"
+    cpu: str | float = _Usual("8")
+    memory: str | int = _Usual("32Gi")
     pods: int = 110
     gpus: int = 0
     """Offered as `nvidia.com/gpu`."""
@@ -28,8 +35,8 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: Sequence[str] = ()
     """As kubectl writes them: `key=value:NoSchedule`."""
-    os: str = "linux"
-    arch: str = "amd64"
+    os: str = _Usual("linux")
+    arch: str = _Usual("amd64")
 
 
 class Options(NamedTuple):
@@ -41,14 +48,24 @@ class Options(NamedTuple):
     quiet: float
     short_time: float
 
+    @property
+    def real(self) -> bool:
+        return self.settings.runtime == "oci"
 
-def node_spec(node: Node, number: int) -> NodeSpec:
+
+def node_spec(node: Node, number: int, *, real: bool = False) -> NodeSpec:
     if not isinstance(node, Node):
         raise TypeError(f"a node is a kubette.testing.Node, not {node!r}")
     platform = {"os": node.os, "arch": node.arch}
-    labels = {f"{prefix}kubernetes.io/{key}": value for prefix in ("", "beta.") for key, value in platform.items()}
+    labels = {f"{prefix}kubernetes.io/{key}": str(value) for prefix in ("", "beta.") for key, value in platform.items()}
     capacity = {"cpu": node.cpu, "memory": node.memory, "pods": node.pods, **node.resources}
     put(capacity, "nvidia.com/gpu", node.gpus)
+    if real:
+        if node.gpus or not all(isinstance(value, _Usual) for value in platform.values()):
+            raise ValueError('with runtime="oci" a node is this machine, and cannot be given gpus, os or arch')
+        if "/" in node.name or node.name.startswith("."):
+            raise ValueError(f"{node.name!r} cannot be the name of a node")
+        labels, capacity = {}, {name: amount for name, amount in capacity.items() if not isinstance(amount, _Usual)}
     return NodeSpec(
         node.name or f"node-{number}",
         labels | dict(node.labels),

@@ -28,7 +28,7 @@ def main() -> None:
 
 def _keep(hostname: str, listener: int, lock: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGCHLD])
-    _remove_cgroups()  # Those of a keeper that was killed.
+    remove_cgroups(Path())  # Those of a keeper that was killed.
     name = f"kubette-{os.urandom(6).hex()}"
     parents = cgroups.parents()
     if is_rootless():
@@ -61,10 +61,10 @@ def _are_delegated(parents: dict[str, Path]) -> bool:
     return {"cpu", "memory"} <= set((parent / "cgroup.subtree_control").read_text().split())
 
 
-def _remove_cgroups() -> None:
-    if _CGROUP_RECORD.exists():
+def remove_cgroups(directory: Path) -> None:
+    if (record := directory / _CGROUP_RECORD).exists():
         # A power cut can leave the record empty, but it leaves no cgroup either.
-        for path in json.loads(_CGROUP_RECORD.read_text() or "[]"):
+        for path in json.loads(record.read_text() or "[]"):
             cgroups.remove(Path(path))
 
 

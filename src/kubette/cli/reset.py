@@ -1,0 +1,82 @@
+"""`kubette reset`. A data directory may be one that holds other files too, so it removes only what it knows."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kubette.base.deputy import remove_tree
+from kubette.base.errors import UserError
+from kubette.cluster.data_dir import DataDir
+from kubette.node.oci.helper import LOCK
+
+_DATA = ("state.db", "state.db-wal", "state.db-shm", "kubeconfig", "kubette.log")
+_MARKS = ("pid.lock", "lock", "format")
+
+
+def reset(options: argparse.Namespace) -> None:
+    data_dir = DataDir(root := options.data_dir)
+    if not root.exists():
+        print(f"There is nothing to reset: {root} does not exist")
+        return
+    if not _is_kubettes(data_dir):
+        raise UserError(f"{root} is not a data directory of kubette's, so nothing was removed")
+    with data_dir.claimed():
+        nodes = _remove_nodes(data_dir)
+        for path in _remade_on_demand(data_dir):
+            _remove(path)
+        for path in _data(data_dir) if options.delete_data else ():
+            _remove(path)
+    print(f"Removed {len(nodes)} real node{'' if len(nodes) == 1 else 's'}, with all containers, logs and pod volumes.")
+    if not options.delete_data:
+        print(f"The objects, keys, images and claims are kept in {root}. --delete-data removes those too.")
+        return
+    for name in _MARKS:
+        (root / name).unlink(missing_ok=True)
+    for directory in (data_dir.real_nodes, data_dir.volumes, data_dir.images, data_dir.claims, root):
+        with suppress(OSError):
+            directory.rmdir()
+    others = sorted(path.name for path in root.glob("*"))
+    print("Removed the objects, keys, images and claims." + (f" Left in {root}: {', '.join(others)}" if others else ""))
+
+
+def _is_kubettes(data_dir: DataDir) -> bool:
+    marker = data_dir.path / "format"
+    in_use = (data_dir.path / "pid.lock").exists() or (data_dir.images / "catalog.json").exists()
+    return in_use and marker.is_file() and marker.read_bytes().strip().isdigit()
+
+
+def _remove_nodes(data_dir: DataDir) -> list[Path]:
+    nodes = [lock.parent for lock in data_dir.real_nodes.glob(f"*/{LOCK}")]
+    if nodes:
+        from kubette.node.oci.remains import end_node
+        from kubette.node.volumes.disk import Disk
+
+        for node in nodes:
+            end_node(node)
+        for node in nodes:
+            if (volumes := data_dir.volumes / node.name).is_dir():
+                Disk(volumes).close()
+                _remove(volumes)
+            _remove(node)
+    return nodes
+
+
+def _remade_on_demand(data_dir: DataDir) -> Iterator[Path]:
+    if (data_dir.images / "catalog.json").exists():
+        yield from data_dir.images.glob("layers/*")
+    yield from data_dir.images.glob("staging/tmp*")
+
+
+def _data(data_dir: DataDir) -> Iterator[Path]:
+    yield from data_dir.claims.glob("pvc-*")
+    if (data_dir.images / "catalog.json").exists():
+        yield from (data_dir.images / name for name in ("blobs", "layers", "staging", "catalog.json"))
+    yield from (data_dir.path / name for name in (*_DATA, "pki"))
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)
