@@ -1,25 +1,16 @@
 """Whether a node takes a pod that was bound to it, perhaps without a scheduler."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from kubette.api.objects import Object, dig, labels_of, name_of
 from kubette.api.quantity import Quantity
 from kubette.node.lifecycle import Waiting
+from kubette.node.sysctls import is_allowed
 from kubette.rules.affinity import may_run_on
 from kubette.rules.ports import HostPort, clash, host_ports
 from kubette.rules.resources import amounts_of, pod_requests
 from kubette.rules.taints import taints_of, untolerated
-
-_SAFE_SYSCTLS = {
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    *(f"net.ipv4.tcp_{name}" for name in ("syncookies", "fin_timeout", "rmem", "wmem")),
-    *(f"net.ipv4.tcp_keepalive_{name}" for name in ("time", "intvl", "probes")),
-}
 
 
 class Claim(NamedTuple):
@@ -38,10 +29,10 @@ def claim_of(pod: Object) -> Claim:
     return Claim({"pods": 1} | amounts, host_ports(pod["spec"]))
 
 
-def refusal(pod: Object, node: Object, others: Collection[Claim]) -> Waiting | None:
+def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls: Sequence[str] = ()) -> Waiting | None:
     spec, claim, labels = pod["spec"], claim_of(pod), labels_of(node)
     for sysctl in dig(spec, "securityContext", "sysctls", default=()):
-        if sysctl["name"].replace("/", ".") not in _SAFE_SYSCTLS:
+        if not is_allowed(sysctl["name"], unsafe_sysctls):
             return Waiting("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
     if (system := dig(spec, "os", "name")) and system != labels.get("kubernetes.io/os"):
         return Waiting("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")

@@ -139,10 +139,10 @@ class Agent(Reconciler):
         return True
 
     async def _admit(self, key: Key, pod: Object) -> Waiting | None:
-        if refusal(pod, self._heartbeat.node, self._claims.values()):
+        if refusal(pod, self._heartbeat.node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
             # The scheduler may have seen a change to the Node that has not come here yet.
             node = await self.client.get(NODES, Key("", self.spec.name))
-            if refused := refusal(pod, node, self._claims.values()):
+            if refused := refusal(pod, node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
                 return refused
         if (current := self._pod(key)) and not is_finished(current):
             self._claims[key] = claim_of(pod)

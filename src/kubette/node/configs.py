@@ -7,21 +7,22 @@ from kubette.api.ips import parse_ip
 from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
 from kubette.node.environment import expand
 from kubette.node.lifecycle import IMAGE_ANNOTATION, RESOURCES_ANNOTATION, STREAK_ANNOTATION, Slot, streak
-from kubette.node.pod_status import described
+from kubette.node.pod_status import RECURSIVE_ANNOTATION
 from kubette.node.references import ConfigError
 from kubette.node.resources import container_resources, pod_resources
 from kubette.node.runtime import (
     ContainerConfig,
     DnsConfig,
     HostAlias,
-    ImageStatus,
     Mount,
     SandboxConfig,
-    Security,
 )
+from kubette.node.security import NodeTraits, security_of, with_options
 from kubette.rules.cluster_network import CLUSTER_DOMAIN
+from kubette.rules.containers import all_containers
 from kubette.rules.qos import qos_class
 
+_PLAIN_NODE = NodeTraits()
 _LONGEST_LABEL, _LONGEST_HOSTNAME, _MOST_NAME_SERVERS = 63, 64, 3
 
 
@@ -51,6 +52,8 @@ def sandbox_config(pod: Object, attempt: int, dns: DnsConfig, cluster_domain: st
         annotations=annotations_of(pod),
         qos_class=qos_class(pod),
         resources=pod_resources(pod),
+        host_users=spec.get("hostUsers", True),
+        privileged=any(dig(container, "securityContext", "privileged") for container in all_containers(spec)),
     )
 
 
@@ -79,34 +82,21 @@ def dns_config(pod: Object, cluster_dns: Sequence[str], machine: DnsConfig, doma
     )
 
 
-def security_context(pod: Object, container: Object) -> Object:
-    """The container's settings over the pod's."""
-    return {**(pod["spec"].get("securityContext") or {}), **(container.get("securityContext") or {})}
-
-
-def require_non_root(pod: Object, container: Object, image: ImageStatus) -> None:
-    context = security_context(pod, container)
-    if not context.get("runAsNonRoot"):
-        return
-    where = f'(pod: "{described(pod)}", container: {container["name"]})'
-    user = str(context.get("runAsUser", image.user.partition(":")[0] or 0))
-    if not user.isdecimal():
-        why = f"image has non-numeric user ({user}), cannot verify user is non-root"
-        raise ConfigError(f"container has runAsNonRoot and {why} {where}")
-    if int(user) == 0 and "runAsUser" in context:
-        raise ConfigError(f"container's runAsUser breaks non-root policy {where}")
-    if int(user) == 0:
-        raise ConfigError(f"container has runAsNonRoot and image will run as root {where}")
-
-
 def next_attempt(slot: Slot) -> int:
     return slot.current.attempt + 1 if slot.current else 0
 
 
 def container_config(
-    pod: Object, slot: Slot, env: Mapping[str, str], mounts: Sequence[Mount], *, pid_target: str = ""
+    pod: Object,
+    slot: Slot,
+    env: Mapping[str, str],
+    mounts: Sequence[Mount],
+    *,
+    pid_target: str = "",
+    node: NodeTraits = _PLAIN_NODE,
 ) -> ContainerConfig:
     container = slot.spec
+    mounts = [with_options(mount, container, node) for mount in mounts]
     return ContainerConfig(
         name=slot.name,
         image=container["image"],
@@ -116,30 +106,16 @@ def container_config(
         env=env,
         working_dir=container.get("workingDir", ""),
         mounts=mounts,
-        security=_security(security_context(pod, container)),
+        security=security_of(pod, container, node),
         stdin=container.get("stdin", False),
         stdin_once=container.get("stdinOnce", False),
         tty=container.get("tty", False),
-        resources=container_resources(pod, container),
+        resources=container_resources(pod, container, node.memory_bytes),
         pid_target=pid_target,
         annotations={
             IMAGE_ANNOTATION: container["image"],
             RESOURCES_ANNOTATION: json.dumps(container.get("resources") or {}),
             STREAK_ANNOTATION: str(streak(slot) + 1 if slot.here else 0),
+            **({RECURSIVE_ANNOTATION: "true"} if any(mount.recursive_read_only for mount in mounts) else {}),
         },
-    )
-
-
-def _security(context: Object) -> Security:
-    owning_group = [context["fsGroup"]] if "fsGroup" in context else []
-    return Security(
-        user=context.get("runAsUser"),
-        group=context.get("runAsGroup"),
-        supplemental_groups=[*owning_group, *context.get("supplementalGroups", ())],
-        add_capabilities=dig(context, "capabilities", "add", default=()),
-        drop_capabilities=dig(context, "capabilities", "drop", default=()),
-        read_only_root=bool(context.get("readOnlyRootFilesystem")),
-        privileged=bool(context.get("privileged")),
-        no_new_privileges=context.get("allowPrivilegeEscalation") is False,
-        seccomp=dig(context, "seccompProfile", "type", default="Unconfined"),
     )

@@ -13,6 +13,7 @@ from kubette.api.names import dns_subdomain
 from kubette.api.quantity import parse_quantity
 from kubette.api.timestamps import parse_duration
 from kubette.node.runtime import LogLimits
+from kubette.node.sysctls import check_pattern
 from kubette.rules.cluster_network import CLUSTER_DOMAIN
 from kubette.schema.config_files import read_struct
 
@@ -38,6 +39,7 @@ def _not_negative(parse: Callable[[str], float], example: str) -> Rule:
 
 
 Duration = Annotated[str, _not_negative(parse_duration, "a duration such as 1m30s")]
+Sysctls = Annotated[str, reads_as(check_pattern, "must be a namespaced sysctl, or the start of one and a *")]
 Amount = Annotated[str, _not_negative(lambda text: parse_quantity(text).millis, "a quantity such as 100Mi")]
 
 
@@ -54,6 +56,9 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     cluster_domain: Annotated[str, named(dns_subdomain)] = CLUSTER_DOMAIN
     resolv_conf: str = "/etc/resolv.conf"
     max_pods: Annotated[int, at_least(0)] = 110
+    pod_pids_limit: Annotated[int, at_least(-1)] = -1
+    seccomp_default: bool = False
+    allowed_unsafe_sysctls: tuple[Sysctls, ...] = ()
     container_log_max_size: Amount = "10Mi"
     container_log_max_files: Annotated[int, at_least(2)] = 5
     container_log_monitor_interval: Duration = "10s"

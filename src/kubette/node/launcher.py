@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from kubette.api.ids import SECRETS, SERVICES, ResourceId
+from kubette.api.ids import RUNTIME_CLASSES, SECRETS, SERVICES, ResourceId
 from kubette.api.objects import Key, Object, dig, uid_of
 from kubette.api.status import ApiError
 from kubette.base.clock import Instant
@@ -13,7 +13,6 @@ from kubette.node.configs import (
     container_config,
     dns_config,
     next_attempt,
-    require_non_root,
     sandbox_config,
     wants_cluster_dns,
 )
@@ -33,6 +32,7 @@ from kubette.node.runtime import (
     RuntimeFailure,
     SandboxStatus,
 )
+from kubette.node.security import NodeTraits, require_non_root, security_context
 from kubette.node.volumes.sources import Scratch, Sources, Volume, mount_failure
 
 _T = TypeVar("_T")
@@ -105,8 +105,9 @@ class Launcher:
         files, before = self._parts.host.runtime.files, self._written.volumes if self._written else {}
         for name, volume in volumes.items():
             if files and isinstance(volume, Scratch) and volume.in_memory and volume != before.get(name):
+                mount = files.mount_huge_pages if volume.page_size else files.mount_memory
                 try:
-                    await files.mount_memory(places[name], volume.size, group)
+                    await mount(places[name], volume.page_size or volume.size, group)
                 except RuntimeFailure as error:
                     raise mount_failure(name, error) from None
 
@@ -119,11 +120,23 @@ class Launcher:
         host = self._parts.host
         try:
             dns = await self._dns(pod)
-            return await host.runtime.run_sandbox(
-                sandbox_config(pod, attempt, dns, self._parts.spec.config.cluster_domain)
+            config = sandbox_config(pod, attempt, dns, self._parts.config.cluster_domain)._replace(
+                runtime_handler=await self._handler(pod), pids_limit=max(self._parts.config.pod_pids_limit, 0)
             )
-        except (ConfigError, RuntimeFailure) as error:
+            return await host.runtime.run_sandbox(config)
+        except (ApiError, ConfigError, RuntimeFailure) as error:
             raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
+
+    async def _handler(self, pod: Object) -> str:
+        name = pod["spec"].get("runtimeClassName")
+        return str((await self._parts.client.get(RUNTIME_CLASSES, Key("", name)))["handler"]) if name else ""
+
+    async def _traits(self) -> NodeTraits:
+        host = self._parts.host
+        machine = await host.runtime.machine()
+        recursive = machine.handlers.get("", {}).get("recursiveReadOnlyMounts", False)
+        directory = host.disk.directory if host.disk else Path()
+        return NodeTraits(machine.memory_bytes, self._parts.config.seccomp_default, directory, recursive)
 
     async def _dns(self, pod: Object) -> DnsConfig:
         config, network = self._parts.spec.config, self._parts.spec.network
@@ -164,6 +177,9 @@ class Launcher:
         if limited and not (await runtime.machine()).enforces_limits:
             message = f"The container runs without its {' and '.join(limited)} limit: see `kubette doctor` on its node."
             events.warning(pod, "LimitsNotEnforced", message, slot.field_path)
+        if self._parts.host.disk and security_context(pod, slot.spec).get("seLinuxOptions"):
+            message = "This node does not label containers, so seLinuxOptions are not enforced"
+            events.warning(pod, "SELinuxNotEnforced", message, slot.field_path)
         events.normal(pod, "Created", f"Created container: {slot.name}", slot.field_path)
         try:
             await runtime.start_container(container_id)
@@ -178,7 +194,7 @@ class Launcher:
         env = await _or_as_before(self._environments, slot.name, self._environment(placement, slot))
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
-        return container_config(pod, slot, env, mounts)
+        return container_config(pod, slot, env, mounts, node=await self._traits())
 
     async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
         client = self._parts.client

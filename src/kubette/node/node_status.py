@@ -45,6 +45,8 @@ def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
         "ephemeral-storage": Quantity.of(machine.storage_bytes, "binary"),
         "pods": Quantity.of(spec.config.max_pods or KubeletConfig().max_pods),
     }
+    for size, pool in machine.huge_pages.items():
+        measured[f"hugepages-{Quantity.of(size, 'binary')}"] = Quantity.of(pool, "binary")
     return resource_list(measured | amounts_of(spec.capacity))
 
 
@@ -84,6 +86,9 @@ def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: 
             "kubeletVersion": f"v{KUBERNETES_VERSION}",
         },
     }
+    if machine.handlers:
+        status["runtimeHandlers"] = [{"name": name, "features": dict(has)} for name, has in machine.handlers.items()]
+        status["features"] = {"supplementalGroupsPolicy": True}
     for kind, state, reason, message in _CONDITIONS:
         set_condition(status, kind, state, heartbeat, reason, message, lastHeartbeatTime=format_time(heartbeat))
     return status

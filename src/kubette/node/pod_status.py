@@ -21,6 +21,7 @@ from kubette.node.lifecycle import (
 )
 from kubette.node.runtime import ContainerStatus
 
+RECURSIVE_ANNOTATION = "kubette.dev/recursive-read-only"
 _OWN_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
 _NEVER_RAN = {
     "exitCode": 137,
@@ -163,7 +164,9 @@ def _container_status(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Ob
         if run:
             entry["resources"] = _resources(slot, facts)
             put(entry, "allocatedResources", dig(entry, "resources", "requests"))
-    put(entry, "volumeMounts", [_mount_status(mount) for mount in slot.spec.get("volumeMounts") or ()])
+    if run and run.user:
+        entry["user"] = {"linux": {"uid": run.user.uid, "gid": run.user.gid, "supplementalGroups": [*run.user.groups]}}
+    put(entry, "volumeMounts", [_mount_status(mount, run) for mount in slot.spec.get("volumeMounts") or ()])
     return entry
 
 
@@ -198,6 +201,10 @@ def _state(run: ContainerStatus, runtime: str) -> Object:
     return {"terminated": ended | {"containerID": f"{runtime}://{run.id}"}}
 
 
-def _mount_status(mount: Object) -> Object:
-    read_only = {"readOnly": True, "recursiveReadOnly": "Disabled"} if mount.get("readOnly") else {}
+def _mount_status(mount: Object, run: ContainerStatus | None) -> Object:
+    mode = mount.get("recursiveReadOnly")
+    recursive = mode == "Enabled" or (mode == "IfPossible" and run and RECURSIVE_ANNOTATION in run.annotations)
+    read_only = (
+        {"readOnly": True, "recursiveReadOnly": "Enabled" if recursive else "Disabled"} if mount.get("readOnly") else {}
+    )
     return {"name": mount["name"], "mountPath": mount["mountPath"], **read_only}

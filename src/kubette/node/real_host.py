@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kubette.api.objects import Object, dig
 from kubette.base.clock import Instant
-from kubette.node.configs import security_context
 from kubette.node.handlers import check_health, reach, run_command
 from kubette.node.host import Images, Purpose
 from kubette.node.runtime import Runtime
+from kubette.node.security import security_context
 from kubette.node.volumes.disk import Disk
 
 
@@ -38,21 +38,11 @@ class RealHost:
 
 
 def unsupported(pod: Object, container: Object) -> Iterator[str]:
-    spec, security, mounts = pod["spec"], security_context(pod, container), container.get("volumeMounts") or ()
-    limits = dig(container, "resources", "limits", default={})
+    spec, security = pod["spec"], security_context(pod, container)
     asked = {
-        "hostUsers: false": spec.get("hostUsers") is False,
-        "runtimeClassName": spec.get("runtimeClassName"),
         "resourceClaims": spec.get("resourceClaims"),
-        "limits for the pod as a whole": dig(spec, "resources", "limits"),
-        "hugepages": any(name.startswith("hugepages-") for name in limits),
         "targetContainerName": container.get("targetContainerName"),
         "volumeDevices": container.get("volumeDevices"),
-        "mountPropagation": any(mount.get("mountPropagation", "None") != "None" for mount in mounts),
-        "recursiveReadOnly": any(mount.get("recursiveReadOnly") == "Enabled" for mount in mounts),
-        "seLinuxOptions": security.get("seLinuxOptions"),
         "appArmorProfile": dig(security, "appArmorProfile", "type", default="Unconfined") != "Unconfined",
-        "procMount: Unmasked": security.get("procMount") == "Unmasked",
-        "supplementalGroupsPolicy: Strict": security.get("supplementalGroupsPolicy") == "Strict",
     }
     return (what for what, wanted in asked.items() if wanted)

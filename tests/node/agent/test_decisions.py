@@ -2,13 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.node.configs import dns_config, require_non_root, sandbox_config
+from kubette.node.configs import dns_config, sandbox_config
 from kubette.node.environment import expand, service_variables
 from kubette.node.lifecycle import Slot, back_off, has_run_its_course, to_start, to_stop
 from kubette.node.real_host import unsupported
 from kubette.node.references import ConfigError
 from kubette.node.resolver import parse_resolv_conf
 from kubette.node.runtime import ContainerStatus, DnsConfig, ImageStatus
+from kubette.node.security import require_non_root
 from tests.support.pods import container, pod
 
 ROLES = {"i": "init", "s": "sidecar", "m": "main", "e": "ephemeral"}
@@ -155,9 +156,6 @@ def test_run_as_non_root(context, user, complaint):
 
 
 def test_a_real_node_names_all_that_it_lacks():
-    demanding = container(targetContainerName="other", livenessProbe={"grpc": {"port": 1}})
-    assert list(unsupported(pod(hostUsers=False), demanding)) == [
-        "hostUsers: false",
-        "targetContainerName",
-        "gRPC probes",
-    ]
+    demanding = {"volumeDevices": [{"name": "disk"}], "securityContext": {"appArmorProfile": {"type": "Localhost"}}}
+    assert list(unsupported(pod(hostUsers=False), demanding)) == ["volumeDevices", "appArmorProfile"]
+    assert list(unsupported(pod(), {"securityContext": {"appArmorProfile": {"type": "Unconfined"}}})) == []

@@ -124,7 +124,7 @@ async def test_a_pods_containers_share_names_and_memory_but_not_files(node):
         ls /tmp /bin/vi | xargs; sysctl -n net.ipv4.tcp_keepalive_time kernel.shm_rmid_forced"""
     assert (await node.output(script, pod)).splitlines() == [
         *("web", "web.sub.default.svc.cluster.local", pod.ips[0], "web"),
-        *("search a.local b.local", "nameserver 10.96.0.10", "options ndots:5", "shared", "10.1.2.3\tfoo bar"),
+        *("search a.local b.local", "nameserver 10.96.0.10", "options ndots:5", "shared", "10.1.2.3\tfoo\tbar"),
         *("/bin/vi /tmp:", "123", "1"),
     ]
 
@@ -239,7 +239,7 @@ async def test_what_cannot_be_enforced_is_refused_and_leaves_nothing(node, tmp_p
     for settings, reason in [
         ({"sysctls": {"vm.swappiness": "1"}}, "not in a namespace of the pod's own"),
         ({"sysctls": {"net.ipv4.no_such_setting": "1"}}, "no_such_setting"),
-        ({"share_process_namespace": True}, "cannot share a process namespace"),
+        ({"runtime_handler": "sh"}, 'no runtime for "sh" is configured'),
         ({"host_aliases": [HostAlias("10.0.0.1", ["a\n10.0.0.2 b"])]}, "white space"),
     ]:
         with pytest.raises(RuntimeFailure, match=reason):
@@ -248,7 +248,7 @@ async def test_what_cannot_be_enforced_is_refused_and_leaves_nothing(node, tmp_p
     for settings, reason in [
         ({"image": "absent"}, "not on this node"),
         ({"security": Security(add_capabilities=["FLY"])}, "no such capability"),
-        ({"security": Security(seccomp="Localhost")}, "cannot enforce"),
+        ({"security": Security(seccomp="Localhost", seccomp_file="/etc/passwd")}, "cannot load seccomp"),
         ({"mounts": [Mount(str(tmp_path / "absent"), "/a")]}, "does not exist"),
         ({"env": {"A": "b\0c"}}, "NUL"),
     ]:

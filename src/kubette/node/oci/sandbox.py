@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -22,10 +22,15 @@ from kubette.node.oci.node import Node
 from kubette.node.oci.pause import pause_bundle, start_pause, stop_pause
 from kubette.node.oci.users import User
 from kubette.node.runtime import DnsConfig, HostAlias, Mount, Resources, RuntimeFailure, SandboxConfig, SandboxStatus
+from kubette.node.sysctls import namespace_of, path_of
 
 _POD_IDS = 2**30
 _MAX_HOSTNAME = 63
-_SYSCTL_NAMESPACES = {"net.": "net", "kernel.shm": "ipc", "kernel.msg": "ipc", "kernel.sem": "ipc", "fs.mqueue.": "ipc"}
+_MACHINE_HOSTS = Path("/etc/hosts")
+_LOCAL_HOSTS = (
+    "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+    "fe00::0\tip6-localnet\nfe00::0\tip6-mcastprefix\nfe00::1\tip6-allnodes\nfe00::2\tip6-allrouters\n"
+)
 
 
 def _words(*words: str) -> str:
@@ -35,15 +40,16 @@ def _words(*words: str) -> str:
 
 
 def hosts_file(config: SandboxConfig, hostname: str, ips: Sequence[str]) -> str:
+    def lines(entries: Iterable[HostAlias]) -> str:
+        return "".join("\t".join(map(_words, (entry.ip, *entry.hostnames))) + "\n" for entry in entries)
+
     names = [f"{hostname}.{config.domain}", hostname] if config.domain else [hostname]
-    entries = [
-        HostAlias("127.0.0.1", ["localhost"]),
-        HostAlias("::1", ["localhost", "ip6-localhost", "ip6-loopback"]),
-        *(HostAlias(ip, names) for ip in ips),
-        *config.host_aliases,
-    ]
-    lines = [f"{_words(entry.ip)}\t{_words(*entry.hostnames)}\n" for entry in entries]
-    return "".join(["# Kubernetes-managed hosts file.\n", *lines])
+    text = f"# Kubernetes-managed hosts file.\n{_LOCAL_HOSTS}"
+    if config.host_network:
+        known = _MACHINE_HOSTS.read_text(errors="replace") if _MACHINE_HOSTS.exists() else _LOCAL_HOSTS
+        text = f"# Kubernetes-managed hosts file (host network).\n{known.rstrip()}\n"
+    text += lines(HostAlias(ip, names) for ip in ips)
+    return f"{text}\n# Entries added by HostAliases.\n{lines(config.host_aliases)}" if config.host_aliases else text
 
 
 def resolver_file(dns: DnsConfig) -> str:
@@ -57,12 +63,9 @@ def sysctl_paths(config: SandboxConfig, own_namespaces: Sequence[str]) -> dict[s
     for name, value in config.sysctls.items():
         if not re.fullmatch(r"[\w-]+([./][\w-]+)+", name, re.ASCII):
             raise RuntimeFailure(f'"{name}" is not the name of a sysctl')
-        swap = str.maketrans("./", "/.")
-        dotted = name if re.match(r"[\w-]+\.", name) else name.translate(swap)
-        kind = next((kind for prefix, kind in _SYSCTL_NAMESPACES.items() if dotted.startswith(prefix)), None)
-        if kind not in own_namespaces:
+        if namespace_of(name) not in own_namespaces:
             raise RuntimeFailure(f"cannot set the sysctl {name}: it is not in a namespace of the pod's own")
-        paths[dotted.translate(swap)] = value
+        paths[path_of(name)] = value
     return paths
 
 

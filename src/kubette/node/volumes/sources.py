@@ -21,6 +21,7 @@ from kubette.node.environment import Find
 from kubette.node.lifecycle import NEVER, containers_of
 from kubette.node.parts import Parts
 from kubette.node.references import ConfigError, data_of
+from kubette.node.resources import pod_resources
 from kubette.rules.containers import lasting_containers
 from kubette.rules.resources import limits_of, pod_limits
 
@@ -44,6 +45,8 @@ class Scratch(NamedTuple):
     in_memory: bool
     size: int = 0
     """Of one in memory."""
+    page_size: int = 0
+    """Of one in huge pages."""
 
 
 class HostPath(NamedTuple):
@@ -102,6 +105,8 @@ class Sources:
         match kind:
             case "emptyDir" if source.get("medium", "") in ("", "Memory"):
                 return Scratch(True, _memory_size(placement, source)) if source.get("medium") else Scratch(False)
+            case "emptyDir" if source["medium"].startswith("HugePages"):
+                return Scratch(True, page_size=_page_size(placement.pod, source["medium"]))
             case "hostPath":
                 return HostPath(source["path"], source.get("type", ""))
             case "configMap" | "secret" | "downwardAPI" | "projected":
@@ -175,6 +180,16 @@ class Sources:
             policy = dig(pod, "spec", "securityContext", "fsGroupChangePolicy", default="Always")
             return HostPath(spec["local"]["path"], "Directory", read_only, policy)
         return Foreign("PersistentVolume other than hostPath and local")
+
+
+def _page_size(pod: Object, medium: str) -> int:
+    """The medium need not name it if the pod uses only one."""
+    sizes, named = list(pod_resources(pod).hugepage_limits), medium.partition("-")[2]
+    if named:
+        sizes = [size for size in sizes if size == parse_quantity(named).units]
+    if len(sizes) != 1:
+        raise ConfigError(f"medium {medium} must match one size of huge pages that the pod requests")
+    return sizes[0]
 
 
 def _memory_size(placement: Placement, source: Object) -> int:
