@@ -1,8 +1,9 @@
 """Refuses what would take a namespace past a ResourceQuota, and charges the quota for the rest."""
 
 from contextlib import suppress
+from typing import Self
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import PODS, RESOURCE_QUOTAS, ResourceId
 from kubette.api.objects import Key, Object, dig, key_of, name_of
 from kubette.api.quantity import Quantity
@@ -15,6 +16,8 @@ from kubette.registry.resource import Write
 from kubette.rules.containers import lasting_containers
 from kubette.rules.quota import covers, resource_counted_by, scopes_of, usage_of
 from kubette.rules.resources import Amounts, added, amounts_of, greatest, resource_list
+from kubette.store.contract import Change, Compacted, Overtaken, Store
+from kubette.store.guards import Guard
 
 _NOTHING = Quantity()
 
@@ -41,17 +44,30 @@ def _unstated(pod: Object, hard: Object) -> list[str]:
     return found
 
 
+def _lowers_use(change: Change) -> bool:
+    before, after = (
+        amounts_of(dig(each and each.decode(), "status", "used")) for each in (change.previous, change.record)
+    )
+    return any(after.get(name, _NOTHING) < amount for name, amount in before.items())
+
+
 class ResourceQuota(Plugin):
     """A charge is a compare-and-set on the quota's status, as upstream's is.
 
     A recount by the controller can undo the charge of a write that is not stored yet. So that this lets nothing
     overshoot, the plugin also counts for itself: what its caches hold, and the writes that it has admitted since.
+    It cannot count those of other servers, so on a shared store a write is stored only while its charge stands.
     """
 
     name = "ResourceQuota"
 
-    def __init__(self, context: Context) -> None:
+    @classmethod
+    def of(cls, context: Context, server: Server) -> Self:
+        return cls(context, server.storage.store)
+
+    def __init__(self, context: Context, store: Store) -> None:
         super().__init__(context)
+        self._store = store
         self._context, self._quotas = context, self.informers[RESOURCE_QUOTAS]
         self._usages = Usages(self.informers)
         self._admitted: dict[tuple[ResourceId, Key], Write] = {}
@@ -73,6 +89,8 @@ class ResourceQuota(Plugin):
                     raise refusal(write, f"failed quota: {name_of(quota)}: must specify {'; '.join(unstated)}")
         if charged := [key_of(quota) for quota in limiting if _growth(quota, resource, write.obj, write.old)]:
             usage = await self._usages.of(write.resource.id)
+            # An earlier attempt of this request was not stored, and may have had another generated name.
+            self._admitted = {key: other for key, other in self._admitted.items() if other.request is not request}
             # One at a time, or each charge would make all the others start again.
             async with self._turns[request.namespace]:
                 await self._charge(write, charged, usage)
@@ -88,8 +106,20 @@ class ResourceQuota(Plugin):
             keys = list(map(key_of, charged))
             with suppress(Conflict, NotFound):
                 for quota in charged:
-                    await self.client.update(RESOURCE_QUOTAS, quota, "status")
+                    stored = await self.client.update(RESOURCE_QUOTAS, quota, "status")
+                    write.guards += (self._charge_stands(key_of(quota), int(stored["metadata"]["resourceVersion"])),)
                     keys.remove(key_of(quota))
+
+    def _charge_stands(self, quota: Key, revision: int) -> Guard:
+        def check(_: object) -> None:
+            try:
+                changes = self._store.changes(str(RESOURCE_QUOTAS), revision)
+            except Compacted:
+                raise Overtaken from None
+            if any(change.record.key == quota and _lowers_use(change) for change in changes):
+                raise Overtaken
+
+        return Guard(str(RESOURCE_QUOTAS), quota, check)
 
     def _charged(self, write: Write, quota: Object, usage: Usage) -> Object:
         """The quota with this write added to its use."""

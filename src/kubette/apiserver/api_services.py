@@ -21,7 +21,7 @@ from kubette.apiserver.extensions import (
     Extension,
     Extensions,
 )
-from kubette.base.clock import Instant
+from kubette.base.clock import Instant, system_time
 from kubette.base.pki import Authority
 from kubette.client.client import Client
 from kubette.client.services import ServiceDialer
@@ -140,6 +140,8 @@ class ApiServices(Reconciler):
         except WebhookError as error:
             return "FailedDiscoveryCheck", str(error)
         extension, namespace, name = self._extensions[served], service["namespace"], service["name"]
+        if extension.renewal_time < system_time():
+            extension.show(self._proxy.issue_client(PROXY_NAME))
         try:
             if Key(namespace, name) not in self.informers[SERVICES]:
                 verdict = "ServiceNotFound", f'service/{name} in "{namespace}" is not present'

@@ -7,7 +7,7 @@ from kubette.api.objects import Object
 from kubette.api.replies import Forward, Handler, Reply
 from kubette.api.request import Request, User
 from kubette.api.status import ServiceUnavailable
-from kubette.base.pki import Credential, present
+from kubette.base.pki import Credential, present, renewal_time
 from kubette.client.dialing import DialingConnector, unverified_tls
 from kubette.client.https import Https
 from kubette.client.services import ServiceDialer
@@ -41,9 +41,13 @@ class Extension:
         self._host = f"{service['name']}.{service['namespace']}.svc:{service['port']}"
         self._connect = partial(services.connect, service["namespace"], service["name"], service["port"])
         self._tls = unverified_tls() if spec.get("insecureSkipTLSVerify") else trusting(spec.get("caBundle", ""))
-        present(self._tls, credential)
+        self.show(credential)
         connector = DialingConnector(lambda _: self._connect(), self._tls)
         self.transport = Https(f"https://{self._host}", connector, lambda request: identity_headers(request.user))
+
+    def show(self, credential: Credential) -> None:
+        present(self._tls, credential)
+        self.renewal_time = renewal_time(credential.certificate)
 
     def forward(self, path: str, user: User) -> Forward:
         return Forward(self._connect, self._host, path, self._tls, identity_headers(user))

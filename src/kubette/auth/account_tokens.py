@@ -13,6 +13,7 @@ from kubette.api.status import NotFound, Unauthorized
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Clock
 from kubette.base.signing import TokenKey
+from kubette.registry.storage import catch_up
 from kubette.rules.identities import account_user
 from kubette.rules.tokens import API_AUDIENCES, bindings_of, legacy_secret
 from kubette.store.contract import Store
@@ -49,6 +50,17 @@ class AccountTokens:
             raise Unauthorized("service account token has expired")
         if now + _LEEWAY_SECONDS < claims.get("nbf", now):
             raise Unauthorized("service account token is not valid yet")
+        try:
+            await self._require_alive(token, claims, needs, now)
+        except Unauthorized:
+            # Another server may have made its objects a moment ago.
+            await catch_up(self._store)
+            await self._require_alive(token, claims, needs, now)
+        return user, common
+
+    async def _require_alive(
+        self, token: str, claims: Object, needs: list[tuple[ResourceId, Key, str]], now: float
+    ) -> None:
         if secret := legacy_secret(claims):
             await self._require_held_by(secret, token)
         for resource, key, uid in needs:
@@ -61,7 +73,6 @@ class AccountTokens:
                 raise Unauthorized(f"the UID of {resource} {key} ({record.field(uid_of)}) does not match claim ({uid})")
             if (deletion := record.field(_deletion)) and parse_time(deletion) < now - _LEEWAY_SECONDS:
                 raise Unauthorized("service account token has been invalidated")
-        return user, common
 
     async def _require_held_by(self, secret: Key, token: str) -> None:
         record = await self._store.get(str(SECRETS), secret)

@@ -7,6 +7,7 @@ from kubette.api.ids import SECRETS
 from kubette.api.objects import Key, is_terminating
 from kubette.api.request import User
 from kubette.base.clock import Instant
+from kubette.registry.storage import catch_up
 from kubette.rules.bootstrap_tokens import NAME_PREFIX, NAMESPACE, SECRET_TYPE, expiry_of, token_data
 from kubette.store.contract import Store
 
@@ -17,6 +18,7 @@ async def bootstrap_user(store: Store, token: str, now: Instant) -> User | None:
     if not re.fullmatch(r"[a-z0-9]{6}\.[a-z0-9]{16}", token):
         return None
     public, _, private = token.partition(".")
+    await catch_up(store)  # Another server may have made it a moment ago.
     record = await store.get(str(SECRETS), Key(NAMESPACE, NAME_PREFIX + public))
     if not record or is_terminating(secret := record.decode()) or secret["type"] != SECRET_TYPE:
         return None

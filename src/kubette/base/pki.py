@@ -46,6 +46,13 @@ def present(context: ssl.SSLContext, credential: Credential) -> None:
         context.load_cert_chain(pem)
 
 
+def renewal_time(certificate: bytes) -> float:
+    """When two thirds of its life have passed, in system time."""
+    parsed = x509.load_pem_x509_certificate(certificate)
+    issued, end = parsed.not_valid_before_utc + _CLOCK_SKEW, parsed.not_valid_after_utc
+    return (end - (end - issued) / 3).timestamp()
+
+
 def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 

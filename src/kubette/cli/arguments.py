@@ -12,6 +12,7 @@ from pathlib import Path
 from kubette import __version__
 from kubette.cli.down import down
 from kubette.cli.image import load_image
+from kubette.cli.stores import add_store_flags
 from kubette.cli.up import up
 from kubette.cluster.settings import Settings
 
@@ -56,7 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
         required=True, metavar="COMMAND"
     )
     for name, purpose in (("save", "write all objects to a file"), ("restore", "put a stopped cluster back")):
-        command(snapshots, name, _later("snapshot", name), purpose).add_argument("file", type=_path, metavar="FILE")
+        add_store_flags(action := command(snapshots, name, _later("snapshot", name), purpose), _path)
+        action.add_argument("file", type=_path, metavar="FILE")
     _add_run(commands.add_parser("run", help=_RUN, description=f"{_RUN.capitalize()}.", allow_abbrev=False))
     return parser
 
@@ -143,6 +145,7 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
     flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
     flag("--audit-log", type=_path, metavar="FILE", help="append an audit event for each request, as JSON lines")
+    add_store_flags(parser, _path)
     flag("--detach", action="store_true", help="return once the cluster is ready; `kubette down` stops it")
     flag("--detached", action="store_true", help=argparse.SUPPRESS)
 

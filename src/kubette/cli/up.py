@@ -14,6 +14,7 @@ from kubette.base.clock import RealClock
 from kubette.base.errors import UserError
 from kubette.base.tasks import new_loop
 from kubette.cli.detach import launch_detached, leave_launcher
+from kubette.cli.stores import store_settings
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
 
@@ -41,6 +42,7 @@ def up(options: argparse.Namespace) -> None:
         kubelet_config=options.kubelet_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,
+        **store_settings(options),
         publish_address=options.publish_address,
     )
     for services in settings.service_cidrs:

@@ -12,8 +12,16 @@ from kubette.cluster.data_dir import DataDir
 from kubette.cluster.election import lease_of
 from kubette.cluster.keys import local_pems, read_keys, replace_pems
 from kubette.cluster.settings import Settings
-from kubette.cluster.snapshots import Snapshot, keys_of, objects_of, pour, read_snapshot, revision_of, take_snapshot
-from kubette.cluster.snapshots import write_snapshot
+from kubette.cluster.snapshots import (
+    Snapshot,
+    keys_of,
+    objects_of,
+    pour,
+    read_snapshot,
+    revision_of,
+    take_snapshot,
+    write_snapshot,
+)
 from kubette.cluster.stores import etcd_site, secret_of
 from kubette.kinds.service import servers
 from kubette.store.contract import Record, Store

@@ -135,8 +135,10 @@ class ControlPlane:
         self._own.tasks.spawn(self.webhooks.close_at_end(), "webhook connections")
         await seed_rbac(self.storage, self.catalog)
         await asyncio.gather(*map(self._ensure_namespace, _SYSTEM_NAMESPACES))
-        self._own.tasks.spawn(compact_regularly(self.storage.store, self.clock), "compaction")
-        await start_upkeep(self._dependencies, address_for_pods(self.settings, host), port)
+        self._own.tasks.keep(lambda: compact_regularly(self.storage.store, self.clock), "compaction")
+        await start_upkeep(
+            self._dependencies, address_for_pods(self.settings, host), port, alone=not self.storage.store.shared
+        )
         # What a user's policy refuses must not stop the start.
         with suppress(ApiError):
             await publish_trust(self._own.client, self.keys.authority, self.keys.front_proxy)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from kubette.api.objects import Object
+from kubette.api.objects import Object, dig
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
 from kubette.base.pki import Credential
@@ -20,22 +20,41 @@ _LISTS = ("clusters", "users", "contexts")
 def write_kubeconfig(path: Path, server: str, authority: bytes, credential: Credential) -> None:
     ours = {
         "cluster": {"server": server, "certificate-authority-data": _encoded(authority)},
-        "user": {
-            "client-certificate-data": _encoded(credential.certificate),
-            "client-key-data": _encoded(credential.key),
-        },
+        "user": _user(credential),
         "context": {"cluster": CONTEXT, "user": CONTEXT},
     }
     config = {"apiVersion": "v1", "kind": "Config", **read_kubeconfig(path), "current-context": CONTEXT}
     for name, entry in ours.items():
-        others = [other for other in config.get(f"{name}s") or () if other.get("name") != CONTEXT]
-        config[f"{name}s"] = [{"name": CONTEXT, name: entry}, *others]
+        config[f"{name}s"] = [{"name": CONTEXT, name: entry}, *_others(config, f"{name}s")]
+    _write(path, config)
+
+
+def _write(path: Path, config: Object) -> None:
     # Through a link, so that the link survives.
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # JSON is YAML too, and spares start-up the import of a YAML library. A file that came as YAML stays YAML.
     as_json = not target.exists() or target.read_bytes().startswith(b"{")
     write_atomically(target, msgspec.json.format(msgspec.json.encode(config)) + b"\n" if as_json else dump_yaml(config))
+
+
+def renew_kubeconfig(path: Path, authority: bytes, credential: Credential) -> None:
+    """If it still leads to this cluster. The context that the user has chosen since stays current."""
+    config = read_kubeconfig(path)
+    for cluster in config.get("clusters") or ():
+        if cluster.get("name") == CONTEXT and dig(cluster, "cluster", "certificate-authority-data") == _encoded(
+            authority
+        ):
+            user = {"name": CONTEXT, "user": _user(credential)}
+            _write(path, config | {"users": [user, *_others(config, "users")]})
+
+
+def _user(credential: Credential) -> Object:
+    return {"client-certificate-data": _encoded(credential.certificate), "client-key-data": _encoded(credential.key)}
+
+
+def _others(config: Object, entries: str) -> list[Object]:
+    return [other for other in config.get(entries) or () if other.get("name") != CONTEXT]
 
 
 def read_kubeconfig(path: Path) -> Object:

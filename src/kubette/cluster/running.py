@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import NamedTuple
 
 from kubette.api.request import User
@@ -16,15 +17,13 @@ from kubette.cluster.addresses import advertised_address, host_and_port, local_a
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
-from kubette.cluster.keys import load_keys
-from kubette.cluster.kubeconfig import read_kubeconfig, write_kubeconfig
+from kubette.cluster.kubeconfig import read_kubeconfig, renew_kubeconfig, write_kubeconfig
 from kubette.cluster.nodes import Nodes, running_nodes
+from kubette.cluster.renewal import keep_renewed
 from kubette.cluster.serving import bind, serving
 from kubette.cluster.settings import Settings
+from kubette.cluster.stores import opened_store
 from kubette.rules.identities import MASTERS
-from kubette.store.contract import Store
-from kubette.store.memory import MemoryStore
-from kubette.store.sqlite import SqliteStore
 
 ADMIN = User("kubette-admin", (MASTERS,))
 
@@ -49,9 +48,7 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         bound = stack.enter_context(bind(settings.port, settings.bind))
         host, port = advertised_address(settings), bound.getsockname()[1]
         url = f"https://{host_and_port(local_address(settings), port)}"
-        keys = load_keys(data_dir)
-        store: Store = SqliteStore(data_dir.database) if data_dir else MemoryStore()
-        stack.push_async_callback(store.close)
+        store, keys = await stack.enter_async_context(opened_store(settings))
 
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
@@ -68,7 +65,9 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         nodes = await stack.enter_async_context(running_nodes(plane, admin))
 
         if settings.kubeconfig:
-            credential = keys.authority.issue_client(ADMIN.name, ADMIN.groups)
-            write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, credential)
+            issue = partial(keys.authority.issue_client, ADMIN.name, ADMIN.groups)
+            write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, first := issue())
+            renew = partial(renew_kubeconfig, settings.kubeconfig, keys.authority.certificate)
+            keep_renewed("the kubeconfig", first, issue, renew, await stack.enter_async_context(Tasks()))
         ready.set()
         yield RunningCluster(url, admin, plane, nodes)

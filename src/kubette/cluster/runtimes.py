@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubette.base.deputy import remove_tree
-from kubette.base.errors import UserError
 from kubette.base.netns import NodeNetwork
 from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import local_address

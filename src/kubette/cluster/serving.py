@@ -3,8 +3,9 @@
 import errno
 import socket
 import ssl
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 from kubette.apiserver.discovery import DiscoveryPages
 from kubette.apiserver.frontend import Frontend
@@ -14,9 +15,11 @@ from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
-from kubette.base.pki import Authority
+from kubette.base.pki import Authority, Credential, present
+from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import advertised_address, host_and_port, local_address
 from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.renewal import keep_renewed
 from kubette.cluster.settings import Settings
 from kubette.network.settings import HOST_ADDRESSES, HOST_NAME
 
@@ -34,8 +37,13 @@ def bind(port: int, host: str = LOOPBACK) -> socket.socket:
         raise UserError(f"cannot listen on {host_and_port(host, port)}: {why}. Choose another {advice}") from None
 
 
-def serving(plane: ControlPlane, bound: socket.socket) -> AbstractAsyncContextManager[None]:
-    return listening(frontend_of(plane), bound, serving_tls(plane.keys.authority, plane.settings))
+@asynccontextmanager
+async def serving(plane: ControlPlane, bound: socket.socket) -> AsyncIterator[None]:
+    issue = partial(_serving_credential, plane.keys.authority, plane.settings)
+    tls = tls_context(first := issue(), plane.keys.authority.certificate)
+    async with Tasks() as tasks, listening(frontend_of(plane), bound, tls):
+        keep_renewed("the serving certificate", first, issue, partial(present, tls), tasks)
+        yield
 
 
 def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -> Frontend:
@@ -61,8 +69,11 @@ def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -
 
 
 def serving_tls(authority: Authority, settings: Settings) -> ssl.SSLContext:
+    return tls_context(_serving_credential(authority, settings), authority.certificate)
+
+
+def _serving_credential(authority: Authority, settings: Settings) -> Credential:
     service_addresses = [str(cidr[1]) for cidr in settings.service_cidrs]
     own = [LOOPBACK, "localhost", local_address(settings), advertised_address(settings), *settings.tls_sans]
     own += [HOST_NAME, *HOST_ADDRESSES.values()]
-    credential = authority.issue_server("kube-apiserver", [*dict.fromkeys([*own, *_SERVICE_NAMES, *service_addresses])])
-    return tls_context(credential, authority.certificate)
+    return authority.issue_server("kube-apiserver", [*dict.fromkeys([*own, *_SERVICE_NAMES, *service_addresses])])

@@ -28,8 +28,6 @@ class Settings:
     etcd_cert: Path | None = None
     etcd_key: Path | None = None
     secret_file: Path | None = None
-    server_name: str = ""
-    """Tells this server, and the nodes that it runs, from the others on its store."""
     nodes: int = 1
     runtime: Literal["auto", "oci", "simulated"] = "simulated"
     image_archives: tuple[Path, ...] = ()

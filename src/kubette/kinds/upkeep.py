@@ -10,6 +10,7 @@ from kubette.kinds.flow_control.upkeep import start_flow_control
 from kubette.kinds.scheduling import create_system_classes
 from kubette.kinds.service.kubernetes import KUBERNETES, KubernetesService
 from kubette.kinds.service.repair import Repair
+from kubette.kinds.service.servers import Presence
 
 
 async def start_upkeep(dependencies: Dependencies, host: str, port: int, *, alone: bool = True) -> None:
@@ -20,6 +21,9 @@ async def start_upkeep(dependencies: Dependencies, host: str, port: int, *, alon
     await EventExpiry(dependencies.storage.store, dependencies.context).start()
     await Repair(dependencies).start(alone=alone)
     service = KubernetesService(dependencies, host, port)
+    if not alone:
+        presence = Presence(dependencies.storage.store, dependencies.context.clock, host, port)
+        await presence.start(dependencies.context.tasks, lambda: service.queue.add(KUBERNETES))
     # What a user's policy refuses now is tried again in the background, and must not stop the start.
     with suppress(ApiError):
         await service.reconcile(KUBERNETES)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from kubette.api.names import path_segment
 from kubette.api.replies import Document, Listing, Reply, Single
 from kubette.api.request import Request
-from kubette.api.status import BadRequest, MethodNotAllowed, NotFound, Timeout
+from kubette.api.status import BadRequest, MethodNotAllowed, NotFound, ServiceUnavailable, Timeout
 from kubette.base.tasks import Turns
 from kubette.registry.catalog import Catalog
 from kubette.registry.deletes import delete, with_delete_options
@@ -20,12 +20,13 @@ from kubette.registry.proposal import decode_body
 from kubette.registry.query import asked_revision, require_reached
 from kubette.registry.resource import Action, Part, Resource, Scale, Write, connects
 from kubette.registry.scale import scale_view, update_scale
-from kubette.registry.storage import Storage
+from kubette.registry.storage import Storage, catch_up
 from kubette.registry.watches import Watches
 from kubette.registry.writes import Writes, match_address
 from kubette.store.contract import Stale
 
 RETRY_SECONDS = 60
+_READS = ("get", "list", "watch")
 
 
 class Pipeline:
@@ -47,6 +48,8 @@ class Pipeline:
 
     async def _route(self, request: Request) -> Reply:
         await self._authorization.require(request)
+        if self._storage.store.shared:
+            await self._catch_up(request)
         resource = self._catalog[request.resource]
         endpoint = _endpoint(request, resource)
         if resource.deprecation:
@@ -56,6 +59,25 @@ class Pipeline:
         if isinstance(endpoint, Action):
             return await self._act(request, resource, endpoint)
         return await self._serve(request, resource, endpoint)
+
+    async def _catch_up(self, request: Request) -> None:
+        """With the writes of other servers. Only a read that names a version can do without."""
+        options = request.options
+        if request.verb not in _READS or not options.text("resourceVersion") or options.text("continue"):
+            await catch_up(self._storage.store)
+        elif request.verb == "watch":
+            # A watch on a server that is cut off would stay silent, and its client would never try another.
+            if self._storage.store.failure and not request.in_process:
+                await catch_up(self._storage.store)
+            if options.flag("sendInitialEvents"):
+                await self._reach(asked_revision(request))
+        else:
+            await self._reach(asked_revision(request))
+
+    async def _reach(self, revision: int) -> None:
+        if revision > self._storage.store.revision:
+            with suppress(ServiceUnavailable):  # The verb then says that the version is too large.
+                await catch_up(self._storage.store)
 
     async def _serve(self, request: Request, resource: Resource, endpoint: Part | Scale) -> Reply:
         match request.verb:
@@ -70,7 +92,7 @@ class Pipeline:
             case "watch":
                 return await self._watches.open(request, resource)
             case "create":
-                return await self._writes.create(request, resource)
+                return await until_fresh(lambda: self._writes.create(request, resource))
             case "delete":
                 return await self._delete(with_delete_options(request), resource)
             case "deletecollection":

@@ -17,6 +17,7 @@ from kubette.base.clock import Instant
 from kubette.registry.columns import CREATED_AT, NAME, Column
 from kubette.registry.form import Form
 from kubette.schema.model import Schema
+from kubette.store.guards import Guard
 
 FieldPath: TypeAlias = tuple[str, ...]
 
@@ -40,6 +41,8 @@ class Write:
     now: Instant
     gates: frozenset[str]
     """The feature gates that are on."""
+    guards: tuple[Guard, ...] = ()
+    """What must still hold as a create or update is stored. One that raises Overtaken makes it start again."""
 
 
 def _nothing(*_: object) -> None:

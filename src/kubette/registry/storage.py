@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from kubette.api.objects import Key, Object, key_of
 from kubette.api.replies import Document
-from kubette.api.status import InternalError, NotFound
+from kubette.api.status import ApiError, InternalError, NotFound, RequestEntityTooLarge, ServiceUnavailable, Timeout
 from kubette.base.clock import Clock
 from kubette.registry.resource import Resource
-from kubette.store.contract import Record, Stale, Store, Unavailable
+from kubette.store.contract import Record, Stale, Store, TooLarge, Unavailable, Uncertain
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,21 @@ class Storage:
         try:
             return await self.store.swap(resource.stored_as, key, expected, obj)
         except Unavailable as error:
-            raise InternalError.of(str(error)) from None
+            raise write_failure(error) from None
+
+
+async def catch_up(store: Store) -> None:
+    try:
+        await store.catch_up()
+    except Unavailable as error:
+        raise ServiceUnavailable(str(error)) from None
+
+
+def write_failure(error: Unavailable) -> ApiError:
+    if isinstance(error, Uncertain):
+        # Without a time to retry after, since that would make clients send the write again by themselves.
+        return Timeout(f"Timeout: {error}")
+    return RequestEntityTooLarge(str(error)) if isinstance(error, TooLarge) else InternalError.of(str(error))
 
 
 def _type_first(obj: Object) -> Object:

@@ -31,6 +31,7 @@ class _Undecided(Document):
 class Watcher:
     def __init__(self, storage: Storage, request: Request, resource: Resource, query: Query) -> None:
         self.resource, self.query = resource, query
+        self.in_process = request.in_process
         self.on_close: list[Callable[[], None]] = []
         self.on_overflow: Callable[[], None] = lambda: None
         self.on_event: Callable[[], None] = lambda: None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kubette.api.ids import ResourceId
 from kubette.api.request import Request
+from kubette.api.status import Expired
 from kubette.registry.lists import select
 from kubette.registry.query import NAME, NAMESPACE, Query, asked_revision, field_reader, require_reached, too_old
 from kubette.registry.resource import Resource
@@ -28,6 +29,9 @@ class _Group:
         if not self.by_value[value]:
             del self.by_value[value]
 
+    def watchers(self) -> list[Watcher]:
+        return [watcher for watchers in self.by_value.values() for watcher in watchers]
+
     def offer(self, change: Change) -> None:
         if self.by_value:
             for value in {self._read(change.record), self._read(change.previous or change.record)}:
@@ -39,6 +43,7 @@ class Watches:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._groups: dict[str, dict[tuple[ResourceId, str], _Group]] = {}
+        storage.store.on_interruption(self._interrupt)
 
     async def open(self, request: Request, resource: Resource) -> Watcher:
         store, options = self._storage.store, request.options
@@ -65,9 +70,16 @@ class Watches:
         """End the watches on a resource that is gone, or is served in a new way."""
         for groups in self._groups.values():
             for key in [key for key in groups if key[0] == resource]:
-                for watchers in list(groups.pop(key).by_value.values()):
-                    for watcher in list(watchers):
-                        watcher.end()
+                for watcher in groups.pop(key).watchers():
+                    watcher.end()
+
+    def _interrupt(self, lost: bool) -> None:
+        for groups in self._groups.values():
+            for watcher in [watcher for group in groups.values() for watcher in group.watchers()]:
+                if lost:
+                    watcher.fail(Expired("too old resource version: this server fell behind the store's history"))
+                elif not watcher.in_process:
+                    watcher.end()
 
     def _enrol(self, watcher: Watcher) -> None:
         resource, pinned = watcher.resource, watcher.query.pinned

@@ -21,7 +21,8 @@ from kubette.registry.metadata import validate_metadata
 from kubette.registry.proposal import decode_body, keeps_nulls, mutate, propose
 from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
-from kubette.store.contract import Stale
+from kubette.store.contract import Overtaken, Stale
+from kubette.store.guards import guarded
 
 # No body is this large, but defaults, managedFields and patches add up.
 MOST_OBJECT_BYTES = 8 * 2**20
@@ -37,11 +38,14 @@ class Writes:
         self.storage, self.admission, self._authorization = storage, admission, authorization
 
     async def create(self, request: Request, resource: Resource) -> Single:
+        """Raises Overtaken if what admitted it no longer holds."""
         for _ in range(_NAMING_ATTEMPTS):
             write = await self._propose(request, resource, resource.main_part, None)
             generated = not name_of(write.obj)
             try:
                 return await self._insert(write)
+            except Overtaken:
+                raise
             except Stale:
                 if not generated:
                     break
@@ -100,7 +104,8 @@ class Writes:
             if not write.request.dry_run:
                 if parse_revision(write.obj["metadata"].get("resourceVersion", "")):
                     raise ApiError("resourceVersion should not be set on objects to be created")
-                return Single(await self.storage.save(resource, write.obj, 0), 201)
+                with guarded(*write.guards):
+                    return Single(await self.storage.save(resource, write.obj, 0), 201)
             document = Document.of(write.obj)
             if await self.storage.store.get(resource.stored_as, document.key):
                 raise Stale
@@ -129,7 +134,8 @@ class Writes:
             if write.request.dry_run:
                 return Document.of(write.obj)
             if not _frees_for_removal(write):
-                return await self.storage.save(resource, write.obj, current.revision)
+                with guarded(*write.guards):
+                    return await self.storage.save(resource, write.obj, current.revision)
             removed = await remove(self.storage, replace(write, operation="DELETE", obj=old), current)
             return Document.of(write.obj, removed.revision)
 

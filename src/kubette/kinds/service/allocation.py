@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 
 from kubette.api.fields import Field
 from kubette.api.ids import ENDPOINTS, SERVICES
 from kubette.api.ips import family_of, parse_ip
 from kubette.api.names import dns_1035_label
 from kubette.api.objects import Key, key_of, name_of
-from kubette.api.status import ApiError, InternalError, Invalid
+from kubette.api.status import ApiError, InternalError, Invalid, Timeout
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service import shape
 from kubette.kinds.service.families import choose_families
@@ -17,6 +18,8 @@ from kubette.registry.resource import Write
 
 # What upstream shows in a dry run: just past the range, so that nobody takes it for a reservation.
 _FIRST_PRETENDED_PORT = 32769
+# etcd limits the conditions of a transaction. The oldest claims are the first to be taken for abandoned.
+_MOST_GUARDS = 32
 
 
 class Allocator:
@@ -35,7 +38,11 @@ class Allocator:
         try:
             if write.operation != "DELETE":
                 await allocation.fill_in(self._families)
+                oldest = islice(allocation.taken.items(), _MOST_GUARDS)
+                write.guards += tuple(self._pools.still_held(claim, revision) for claim, revision in oldest)
             yield
+        except Timeout:
+            raise  # The write may yet happen. If it does not, the repair frees what it took.
         except Exception:
             await self._give_back_unused(allocation.taken, key)
             raise

@@ -11,11 +11,13 @@ from typing import TypeAlias
 from kubette.api.ids import IP_ADDRESSES, SERVICE_CIDRS
 from kubette.api.ips import Address, family_of, parse_ip
 from kubette.api.objects import Key, Object, dig, is_terminating, labels_of
-from kubette.api.status import AlreadyExists, InternalError
+from kubette.api.status import AlreadyExists
 from kubette.api.timestamps import format_time
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service.shape import node_ports_of
-from kubette.store.contract import Record, Stale, Unavailable
+from kubette.registry.storage import write_failure
+from kubette.store.contract import Overtaken, Record, Stale, Unavailable
+from kubette.store.guards import Guard
 
 Network: TypeAlias = IPv4Network | IPv6Network
 Claim: TypeAlias = Address | int
@@ -104,7 +106,16 @@ class Pools:
         except (Stale, AlreadyExists):
             return None
         except Unavailable as error:
-            raise InternalError.of(str(error)) from None
+            raise write_failure(error) from None
+
+    def still_held(self, claim: Claim, revision: int) -> Guard:
+        """For a server that stalls between taking a claim and storing its Service, until the repair frees it."""
+
+        def check(record: Record | None) -> None:
+            if record is None or record.revision != revision:
+                raise Overtaken
+
+        return Guard(*_address_of(claim), check)
 
     async def give_back(self, claim: Claim, revision: int) -> None:
         """A record that has changed since is somebody else's. One that cannot be removed is left to the repair."""

@@ -10,7 +10,7 @@ from kubette.api.timestamps import parse_time
 from kubette.control.queue import WorkQueue
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.service.pools import IP_RECORDS, PORT_RECORDS, Claim, Pools, claims_of, holder_of
-from kubette.store.contract import Change, Record
+from kubette.store.contract import Change, Record, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,11 @@ class Repair:
     async def _check(self, held: tuple[Claim, Key]) -> None:
         claim, holder = held
         self._queue.wake_at(held, None)
+        try:
+            await self._store.catch_up()
+        except Unavailable:
+            self._queue.wake_at(held, self._clock.now() + PATIENCE_SECONDS)
+            return
         record, service = await self._pools.record(claim), await self._store.get(str(SERVICES), holder)
         if service and claim in claims_of(service.decode()):
             if record is None:
