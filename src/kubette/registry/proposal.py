@@ -13,6 +13,7 @@ from kubette.registry.guards import Admission
 from kubette.registry.options import MOST_MANAGER_LENGTH
 from kubette.registry.resource import FieldPath, Write
 from kubette.schema import ownership
+from kubette.schema.bodies import paths_in
 from kubette.schema.decode import DecodeError
 from kubette.schema.patch import json_patch, merge_patch, strategic_patch, unknown_operation_fields
 
@@ -103,8 +104,11 @@ def _decode_applied(request: Request, form: Form, merged: Object) -> Object:
 def _decode(request: Request, form: Form, value: Any) -> Object:
     unknown: list[str] = []
     obj = form.normalize(value, unknown, keep_nulls=keeps_nulls(request, form))
-    slips = [f"duplicate field {quote(path)}" for path in request.duplicate_fields]
-    slips += [f"unknown field {quote(path)}" for path in unknown]
+    found = [("duplicate", path) for path in request.duplicate_fields] + [("unknown", path) for path in unknown]
+    if request.duplicate_fields and unknown and not request.patch_type:
+        places = {path: place for place, path in enumerate(paths_in(value))}
+        found.sort(key=lambda slip: places.get(slip[1], 0))
+    slips = [f"{fault} field {quote(path)}" for fault, path in found]
     if request.patch_type == JSON_PATCH:
         slips += [f"json patch unknown field {quote(path)}" for path in unknown_operation_fields(request.body)]
     strictness = request.options.text("fieldValidation")

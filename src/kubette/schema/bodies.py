@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -45,6 +45,17 @@ def dump_yaml(value: Any) -> bytes:
     from kubette.schema.yaml_writer import write_document
 
     return write_document(value)
+
+
+def paths_in(value: Any, path: str = "") -> Iterator[str]:
+    """Of all members, in the order of the body."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from paths_in(item, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            yield (inner := f"{path}.{key}" if path else key)
+            yield from paths_in(member, inner)
 
 
 def _read_json(body: bytes, duplicates: list[str] | None, most_depth: int, read: Callable[[bytes], Any]) -> Any:

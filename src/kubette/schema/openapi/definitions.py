@@ -106,6 +106,9 @@ class Definitions:
 
 def in_v2(schema: Object) -> Object:
     """A v3 schema in v2's dialect, loosened where kubectl's validation would otherwise refuse valid objects."""
+    is_open = schema.get("x-kubernetes-preserve-unknown-fields")
+    if is_open and KIND in schema:
+        return {"type": "object", KIND: schema[KIND]}
     shielded = schema.get("allOf", [{}])[0]
     converted = {key: value for key, value in _map_children(schema, in_v2).items() if key not in _NOT_IN_V2}
     if reference := schema.get("$ref") or shielded.get("$ref"):
@@ -113,15 +116,16 @@ def in_v2(schema: Object) -> Object:
     if "type" not in schema and {"type": "string"} in schema.get("oneOf", ()):
         converted["type"] = "string"
     values = schema.get("additionalProperties")
-    is_open = schema.get("x-kubernetes-preserve-unknown-fields")
     if schema.get("nullable") or is_open:
         converted.pop("items", None)
         converted.pop("properties", None)
-        if schema.get("nullable") or schema.get("type") == "array":
+        if schema.get("nullable") or schema.get("type") in ("array", "object"):
             converted.pop("type", None)
     nullable = {key for key, child in schema.get("properties", {}).items() if child.get("nullable")}
     may_be_null = isinstance(values, dict) and values.get("nullable")
-    put(converted, "required", [key for key in schema.get("required", ()) if key not in nullable and not may_be_null])
+    # An open, embedded resource has no properties here, not even the two that it was given.
+    waived = nullable | ({"kind", "apiVersion"} if is_open and schema.get("x-kubernetes-embedded-resource") else set())
+    put(converted, "required", [key for key in schema.get("required", ()) if key not in waived and not may_be_null])
     return converted
 
 
