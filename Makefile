@@ -9,7 +9,7 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-clients lint tools lock startup
+.PHONY: up test test-clients lint tools lock startup endpoints
 
 up: $(VENV)/installed
 	@tools/install runtime
@@ -33,6 +33,9 @@ tools: $(VENV)/installed
 
 startup: tools
 	$(VENV)/bin/python -m benchmarks.startup
+
+endpoints: tools
+	$(VENV)/bin/python -m benchmarks.endpoints $(ARGS)
 
 lock:
 	uv pip compile --quiet pyproject.toml --all-extras --group test --group lint --universal \

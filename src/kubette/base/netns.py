@@ -26,6 +26,10 @@ class PodNetwork(Protocol):
     @property
     def node_address(self) -> str: ...
 
+    @property
+    def node_addresses(self) -> Sequence[str]:
+        """One of each of the cluster's IP families, `node_address` first."""
+
     async def set_pod_cidrs(self, cidrs: Sequence[str]) -> None: ...
 
     async def attach(self, pod: NetworkNamespace) -> list[str]:
@@ -45,6 +49,9 @@ class NodeNetwork(Protocol):
 
     async def cover(self, pod: dict[str, Any], addresses: Sequence[str]) -> None:
         """Put a pod under its network policies, before a container starts. A failure is an OSError."""
+
+    async def partition(self, cut: bool) -> None:
+        """Stop or resume the node's packets, and what its network hears of the API."""
 
 
 def family_of(address: str) -> socket.AddressFamily:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kubette.api.objects import Object
 from kubette.base.netns import NetworkNamespace, NodeNetwork
+from kubette.cluster.partition import Link, behind_link
 from kubette.control.reconciler import Context
 from kubette.network.api_access import ApiAccess
 from kubette.network.dns.server import NameServer
@@ -19,9 +20,12 @@ from kubette.node.oci.support import find_program
 from kubette.node.resolver import read_resolv_conf
 
 
-class _ForPods(NamedTuple):
+class _Network(NamedTuple):
     dns: NameServer
     policies: PolicyGuard
+    node: str
+    fabric: Fabric
+    link: Link
 
     async def name_servers(self) -> Sequence[str]:
         return await self.dns.addresses()
@@ -29,32 +33,34 @@ class _ForPods(NamedTuple):
     async def cover(self, pod: Object, addresses: Sequence[str]) -> None:
         await self.policies.cover(pod, addresses)
 
+    async def partition(self, cut: bool) -> None:
+        (self.link.whole.clear if cut else self.link.whole.set)()
+        await self.fabric.partition(self.node, cut)
+
 
 async def start_node_network(
-    context: Context,
-    node: str,
-    namespace: NetworkNamespace,
-    settings: NetworkSettings,
-    fabric: Fabric | None = None,
-    machine: Context | None = None,
+    context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings, fabric: Fabric
 ) -> NodeNetwork:
     """It all stops with `context.tasks`, which is that of `system:kube-proxy`. The result goes in the NodeSpec.
 
-    The first node of a machine brings the `fabric`, and runs what a machine has once: whatever listens on the host.
-    Those parts take the context of the `machine`, if there is one that a partition of the node does not cut.
+    The first node of a machine also starts what a machine has once: whatever uses the host's own network.
     """
+    if node == next(iter(fabric.nodes)):
+        _start_for_machine(context, fabric, settings)
+    context, link = behind_link(context)
     ServiceProxy(context, node, namespace, settings).start()
     dual = any(cidr.version == 6 for cidr in settings.service_cidrs)
     HealthChecks(context, node, namespace, "::" if dual else "0.0.0.0").start()
-    if fabric:
-        machine = machine or context
-        ApiAccess(machine, fabric, settings).start()
-        Publisher(machine, fabric, settings).start()
-        machine.tasks.spawn(provide_egress(fabric, find_program(PROGRAM)), "egress")
     dns = NameServer(
         context, namespace, settings.cluster_domain, lambda: read_resolv_conf(settings.resolv_conf).servers
     )
     policies = PolicyGuard(context, node, namespace, settings.concealed)
     dns.start()
     policies.start()
-    return _ForPods(dns, policies)
+    return _Network(dns, policies, node, fabric, link)
+
+
+def _start_for_machine(context: Context, fabric: Fabric, settings: NetworkSettings) -> None:
+    ApiAccess(context, fabric, settings).start()
+    Publisher(context, fabric, settings).start()
+    context.tasks.spawn(provide_egress(fabric, find_program(PROGRAM)), "egress")

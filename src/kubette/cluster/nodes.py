@@ -28,9 +28,8 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
-from kubette.cluster.partition import Link
+from kubette.cluster.partition import Link, behind_link
 from kubette.cluster.runtimes import real_runtimes
-from kubette.control.informers import Informers
 from kubette.node.agent import Agent
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host
@@ -89,9 +88,7 @@ class Nodes:
             await self._label(spec)
             spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
         plane, spec = self._plane, spec._replace(config=self._config)
-        direct = plane.context(node_user(spec.name), "kubelet", self._tasks)
-        client = Client(link := Link(direct.client.send))
-        context = direct._replace(client=client, informers=Informers(client, plane.clock, self._tasks))
+        context, link = behind_link(plane.context(node_user(spec.name), "kubelet", self._tasks))
         agent = Agent(context, spec, host, await host.runtime.machine())
         self._nodes[spec.name] = _Node(agent, link)
         plane.dialer.add(spec.name, Endpoint(agent), link.whole.is_set)
@@ -106,12 +103,18 @@ class Nodes:
             await self._admin.patch(NODES, Key("", spec.name), {"metadata": meta})
 
     def partition(self, name: str) -> None:
-        """Cut a node off from the API server. Its containers run on."""
+        """Cut a node off from the API server, and a real one from all packets. Its containers run on."""
         self._node(name).link.whole.clear()
+        self._cut_network(name, True)
 
     def heal(self, name: str) -> None:
         self._node(name).link.whole.set()
+        self._cut_network(name, False)
         self.agent(name).resume()
+
+    def _cut_network(self, name: str, cut: bool) -> None:
+        if network := self.agent(name).spec.network:
+            self._plane.clock.count(self._tasks.spawn(network.partition(cut), "partition"), "partition")
 
     def finish(self, pod: Key, exit_code: int = 0, *, container: str = "", oom: bool = False) -> None:
         """End a simulated pod's running containers, sidecars aside, or the one that is named."""

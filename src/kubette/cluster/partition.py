@@ -7,6 +7,9 @@ from typing import cast
 from kubette.api.replies import Event, Handler, Reply, Single, Watch
 from kubette.api.request import Request
 from kubette.api.status import ServiceUnavailable
+from kubette.client.client import Client
+from kubette.control.informers import Informers
+from kubette.control.reconciler import Context
 
 
 class Link:
@@ -24,6 +27,11 @@ class Link:
         if isinstance(reply, Single):
             self.last_revision = max(self.last_revision, reply.document.revision)
         return _StallingWatch(cast(Watch, reply), self) if request.verb == "watch" else reply
+
+
+def behind_link(direct: Context) -> tuple[Context, Link]:
+    client = Client(link := Link(direct.client.send))
+    return direct._replace(client=client, informers=Informers(client, direct.clock, direct.tasks)), link
 
 
 class _StallingWatch:

@@ -70,6 +70,8 @@ async def real_nodes(
             )
             nodes = []
             fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
+            if helpers[0].adopted:
+                await fabric.enforce_partitions()  # Those of the run that crashed are over.
             for number, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
                 await fabric.connect(number, helper.network, helper.hostname)
                 network = RoutedPodNetwork(helper.network, fabric, number)

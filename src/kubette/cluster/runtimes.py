@@ -88,9 +88,7 @@ async def _start(
     )
     started = {}
     for node in nodes:
-        node_network = await start_node_network(
-            context, node.name, node.namespace, network, node.fabric if node is nodes[0] else None
-        )
+        node_network = await start_node_network(context, node.name, node.namespace, network, node.fabric)
         started[node.name] = Started(node.runtime, node_network)
     return started
 

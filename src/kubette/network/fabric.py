@@ -1,5 +1,6 @@
 """The router between the nodes of one machine, in a namespace of the cluster's own."""
 
+import asyncio
 import errno
 import os
 from collections.abc import Iterable, Sequence
@@ -91,11 +92,13 @@ class Fabric:
     def __init__(self, namespace: NetworkNamespace, taken: Sequence[str]) -> None:
         self.namespace = namespace
         self._taken = [ip_network(cidr, strict=False) for cidr in taken]
-        self.versions = list(dict.fromkeys([*(cidr.version for cidr in self._taken), 4]))
+        self.cluster_versions = list(dict.fromkeys(cidr.version for cidr in self._taken))
         """The cluster's primary IP family comes first."""
+        self.versions = list(dict.fromkeys([*self.cluster_versions, 4]))
         self._ranges = {version: _free_range(version, self._taken) for version in self.versions}
         self.nodes: dict[str, int] = {}
         self.cut_off: set[str] = set()
+        self._one_change = asyncio.Lock()
 
     def address_of(self, node: int, version: int = 4) -> Address:
         return self._ranges[version][node + 2]
@@ -140,7 +143,12 @@ class Fabric:
         via = self.address_of(node, cidr.version)
         await netlink.apply(self.namespace, netlink.set_route(cidr, link_to(node).number, via))
 
-    async def partition(self) -> None:
+    async def partition(self, node: str, cut: bool) -> None:
+        (self.cut_off.add if cut else self.cut_off.discard)(node)
+        async with self._one_change:
+            await self.enforce_partitions()
+
+    async def enforce_partitions(self) -> None:
         """Drop every packet from and to the nodes that are `cut_off`, and no others."""
         links = [link_to(self.nodes[name]).name for name in self.cut_off]
         script = "add table inet partition\ndelete table inet partition\n"

@@ -63,7 +63,7 @@ class RoutedPodNetwork:
 
     @property
     def node_addresses(self) -> list[str]:
-        return [str(self._fabric.address_of(self._node, version)) for version in self._fabric.versions]
+        return [str(self._fabric.address_of(self._node, version)) for version in self._fabric.cluster_versions]
 
     async def set_pod_cidrs(self, cidrs: Sequence[str]) -> None:
         networks = (ip_network(cidr, strict=False) for cidr in cidrs)

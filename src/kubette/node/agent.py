@@ -58,6 +58,7 @@ class Agent(Reconciler):
             self.tasks,
             self.events,
             References(context),
+            machine.other_addresses,
         )
         self.workers: dict[Key, PodWorker] = {}
         self._left_over: dict[Key, list[SandboxStatus]] = {}

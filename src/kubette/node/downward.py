@@ -18,6 +18,7 @@ class Placement(NamedTuple):
     host_ip: str
     ips: Sequence[str]
     allocatable: Mapping[str, str]
+    other_host_ips: Sequence[str] = ()
 
     @property
     def address(self) -> str:
@@ -29,8 +30,10 @@ def field_value(placement: Placement, path: str) -> str:
     if subscript := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", path):
         return str(dig(pod, "metadata", *subscript.groups(), default=""))
     match path:
-        case "status.hostIP" | "status.hostIPs":
+        case "status.hostIP":
             return placement.host_ip
+        case "status.hostIPs":
+            return ",".join([placement.host_ip, *placement.other_host_ips])
         case "status.podIP":
             return ips[0] if ips else ""
         case "status.podIPs":

@@ -75,7 +75,10 @@ def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: 
     status = old | {
         "capacity": capacity,
         "allocatable": capacity,
-        "addresses": [{"type": "InternalIP", "address": machine.address}, {"type": "Hostname", "address": spec.name}],
+        "addresses": [
+            *({"type": "InternalIP", "address": each} for each in (machine.address, *machine.other_addresses)),
+            {"type": "Hostname", "address": spec.name},
+        ],
         "nodeInfo": (old.get("nodeInfo") or {})
         | {
             "architecture": spec.labels.get("kubernetes.io/arch", machine.architecture),

@@ -1,7 +1,7 @@
 """What the pods of one node share."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any, NamedTuple
 
 from kubette.base.clock import Clock
@@ -24,6 +24,7 @@ class Parts(NamedTuple):
     tasks: Tasks
     events: Recorder
     references: References
+    other_addresses: Sequence[str] = ()
 
     @property
     def config(self) -> KubeletConfig:

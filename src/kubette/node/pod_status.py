@@ -47,6 +47,7 @@ class Facts(NamedTuple):
     ended: bool = False
     failure: Waiting | None = None
     """Why the node ended the pod."""
+    other_host_ips: Sequence[str] = ()
 
 
 def described(pod: Object) -> str:
@@ -72,7 +73,8 @@ def pod_status(pod: Object, facts: Facts, now: Instant) -> Object:
         status.pop("reason", None)
         status.pop("message", None)
     put(status, "observedGeneration", pod["metadata"].get("generation"))
-    status |= {"hostIP": facts.host_ip, "hostIPs": [{"ip": facts.host_ip}], "startTime": format_time(facts.started)}
+    host_ips = [{"ip": ip} for ip in (facts.host_ip, *facts.other_host_ips)]
+    status |= {"hostIP": facts.host_ip, "hostIPs": host_ips, "startTime": format_time(facts.started)}
     if facts.ips:
         status |= {"podIP": facts.ips[0], "podIPs": [{"ip": ip} for ip in facts.ips]}
 

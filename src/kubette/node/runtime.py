@@ -221,6 +221,8 @@ class Machine(NamedTuple):
     os_image: str = ""
     address: str = ""
     """The node's internal address, where the runtime decides it."""
+    other_addresses: Sequence[str] = ()
+    """That of the second IP family."""
     enforces_limits: bool = True
     """Of CPU and memory. Where it is false, containers run without them."""
     huge_pages: Mapping[int, int] = {}

@@ -49,7 +49,14 @@ class PodWorker:
         self._setback: Setback | None = None
         self._stop_by = self._measure_at = NEVER
         since = parse_time(started) if started else int(now)
-        self.facts = Facts((), parts.host.runtime.name, parts.address, since, resizes=parts.host.resizes)
+        self.facts = Facts(
+            (),
+            parts.host.runtime.name,
+            parts.address,
+            since,
+            resizes=parts.host.resizes,
+            other_host_ips=parts.other_addresses,
+        )
         if parts.host.disk and has_storage_limits(pod):
             self._measure_at = now + _MEASURE_SECONDS
 
@@ -84,8 +91,14 @@ class PodWorker:
     @property
     def _placement(self) -> Placement:
         parts, sandbox = self._parts, self.runs.sandbox
-        ips = [parts.address] if self.pod["spec"].get("hostNetwork") else sandbox.ips if sandbox else ()
-        return Placement(self.pod, parts.address, ips, parts.allocatable)
+        ips = (
+            [parts.address, *parts.other_addresses]
+            if self.pod["spec"].get("hostNetwork")
+            else sandbox.ips
+            if sandbox
+            else ()
+        )
+        return Placement(self.pod, parts.address, ips, parts.allocatable, parts.other_addresses)
 
     def _is_ending(self, slots: Sequence[Slot]) -> bool:
         pod, facts = self.pod, self.facts

@@ -197,6 +197,7 @@ class OciRuntime:
             kernel_version=system.release,
             os_image=distribution,
             address=self._network.node_address,
+            other_addresses=self._network.node_addresses[1:],
             huge_pages=huge_pages(),
             handlers=dict.fromkeys(["", *handlers()], self._node.abilities.features),
             enforces_limits=bool(self._helper.cgroups),
