@@ -34,9 +34,11 @@ def kubectl_result(kubeconfig, transport, *words, stdin=b""):
 
 
 @contextlib.contextmanager
-def forwarded(kubeconfig, transport, pod, port):
+def forwarded(kubeconfig, transport, pod, port, namespace="default"):
     """`kubectl port-forward`, which gains the attribute `connect`."""
-    with kubectl_process(kubeconfig, transport, "port-forward", "--address=127.0.0.1", pod, f":{port}") as process:
+    with kubectl_process(
+        kubeconfig, transport, "port-forward", f"--namespace={namespace}", "--address=127.0.0.1", pod, f":{port}"
+    ) as process:
         line = process.stdout.readline()
         assert line, process.stderr.read()
         local = int(re.search(rb":(\d+) ->", line)[1])

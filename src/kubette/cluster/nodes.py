@@ -16,6 +16,7 @@ import logging
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.partition import Link, behind_link
 from kubette.cluster.runtimes import real_runtimes
+from kubette.cluster.static_pods import read_static_pod
 from kubette.node.agent import Agent
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host
@@ -89,7 +91,7 @@ class Nodes:
             spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
         plane, spec = self._plane, spec._replace(config=self._config)
         context, link = behind_link(plane.context(node_user(spec.name), "kubelet", self._tasks))
-        agent = Agent(context, spec, host, await host.runtime.machine())
+        agent = Agent(context, spec, host, await host.runtime.machine(), partial(read_static_pod, context.gates))
         self._nodes[spec.name] = _Node(agent, link)
         plane.dialer.add(spec.name, Endpoint(agent), link.whole.is_set)
         await agent.join()

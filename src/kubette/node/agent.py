@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from pathlib import Path
 
 from kubette.api.ids import NODES, PODS
 from kubette.api.objects import Key, Object, dig, is_terminating, key_of, name_of, namespace_of, uid_of
@@ -12,6 +13,7 @@ from kubette.control.cache import Cache
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.node.admission import Claim, claim_of, refusal
+from kubette.node.allocation import as_allocated, reported_by, resize_refusal
 from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
 from kubette.node.lifecycle import NEVER, Waiting, container_statuses
@@ -20,6 +22,7 @@ from kubette.node.parts import Parts
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
 from kubette.node.runtime import ContainerStatus, Machine, SandboxStatus
+from kubette.node.static_pods import ReadPod, StaticPods, mirrored_uid
 from kubette.node.worker import PodWorker
 from kubette.rules.pods import is_finished
 
@@ -34,7 +37,7 @@ def _work_key(namespace: str, name: str, uid: str) -> Key:
 
 
 def _work_keys(pod: Object) -> tuple[Key]:
-    return (_work_key(namespace_of(pod), name_of(pod), uid_of(pod)),)
+    return (_work_key(namespace_of(pod), name_of(pod), mirrored_uid(pod) or uid_of(pod)),)
 
 
 class Agent(Reconciler):
@@ -42,7 +45,7 @@ class Agent(Reconciler):
     width = 1 << 16
     """No pod waits for another."""
 
-    def __init__(self, context: Context, spec: NodeSpec, host: Host, machine: Machine) -> None:
+    def __init__(self, context: Context, spec: NodeSpec, host: Host, machine: Machine, read_pod: ReadPod) -> None:
         super().__init__(context)
         self.events.host = spec.name
         self.spec, self.host = spec, host
@@ -58,8 +61,10 @@ class Agent(Reconciler):
             self.tasks,
             self.events,
             References(context),
+            self._reallocate,
             machine.other_addresses,
         )
+        self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
         self.workers: dict[Key, PodWorker] = {}
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
@@ -79,6 +84,9 @@ class Agent(Reconciler):
             for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
                 await asyncio.to_thread(disk.tear_down, uid)
         self.pods.observe(self._note_claim)
+        if path := self.spec.config.static_pod_path:
+            self._static.scan(Path(path), self._read_pod)
+            self.tasks.spawn(self._static.follow(Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
             self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
         self.start()
@@ -110,6 +118,7 @@ class Agent(Reconciler):
         wake = await worker.step(pod)
         try:
             await self._report(key, worker)
+            await self._mirror(key)
         except (Conflict, NotFound):
             # The watch is about to bring the news, and another turn with it.
             pass
@@ -121,7 +130,24 @@ class Agent(Reconciler):
     def _pod(self, key: Key) -> Object | None:
         name, _, uid = key.name.rpartition("_")
         pod = self.pods.get(Key(key.namespace, name))
-        return pod if pod and uid_of(pod) == uid else None
+        if pod and uid_of(pod) == uid and mirrored_uid(pod) is None:
+            return pod
+        return self._static.find(Key(key.namespace, name), uid, pod)
+
+    def _static_changed(self, old: Object | None, new: Object | None) -> None:
+        self._note_claim(old, new)
+        if pod := new or old:
+            self.queue.add(*_work_keys(pod))
+
+    async def _set_status(self, pod: Object, status: Object) -> None:
+        if self._static.has(pod):
+            self._static.note_status(key_of(pod), status)
+        else:
+            await self.client.update_status(PODS, pod, status)
+
+    async def _mirror(self, key: Key) -> None:
+        name = Key(key.namespace, key.name.rpartition("_")[0])
+        await self._static.mirror(name, self.pods.get(name), self._heartbeat.node)
 
     async def _take_on(self, key: Key, pod: Object | None) -> bool:
         """Returns whether the pod is now in a worker's hands."""
@@ -130,10 +156,11 @@ class Agent(Reconciler):
                 await self.host.runtime.remove_sandbox(sandbox.id)
             if self._left_over.pop(key, None) and self.host.disk:
                 await asyncio.to_thread(self.host.disk.tear_down, key.name.rpartition("_")[2])
+            await self._mirror(key)
             return False
         is_new = key not in self._claims and key not in self._left_over
         if is_new and not (is_finished(pod) or is_terminating(pod)) and (refused := await self._admit(key, pod)):
-            await self.client.update_status(PODS, pod, rejected_status(pod, refused, self.clock.now()))
+            await self._set_status(pod, rejected_status(pod, refused, self.clock.now()))
             self.events.warning(pod, *refused)
             return False
         self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), lambda: self.queue.add(key))
@@ -151,10 +178,27 @@ class Agent(Reconciler):
 
     def _note_claim(self, old: Object | None, new: Object | None) -> None:
         """A pod holds its share of the node from its admission until the API shows that it has ended."""
-        if old and (new is None or is_finished(new) or uid_of(new) != uid_of(old)):
-            self._claims.pop(_work_keys(old)[0], None)
-        if new and not is_finished(new) and dig(new, "status", "startTime") and (not old or old["spec"] != new["spec"]):
-            self._claims[_work_keys(new)[0]] = claim_of(new)
+        old, new = (pod if pod and mirrored_uid(pod) is None else None for pod in (old, new))
+        ended = old and (new is None or is_finished(new) or uid_of(new) != uid_of(old))
+        if old and ended and self._claims.pop(_work_keys(old)[0], None):
+            self._retry_resizes()
+        if new and not is_finished(new) and dig(new, "status", "startTime") and _work_keys(new)[0] not in self._claims:
+            self._claims[_work_keys(new)[0]] = claim_of(as_allocated(new, reported_by(new)))
+
+    def _reallocate(self, pod: Object) -> Waiting | None:
+        (key,) = _work_keys(pod)
+        others = [claim for each, claim in self._claims.items() if each != key]
+        if refused := resize_refusal(pod, self._heartbeat.node, self._claims.get(key), others):
+            return refused
+        if key in self._claims:
+            self._claims[key] = claim_of(pod)
+            self._retry_resizes()
+        return None
+
+    def _retry_resizes(self) -> None:
+        for key, worker in self.workers.items():
+            if worker.resizer.pending:
+                self.queue.add(key)
 
     async def _report(self, key: Key, worker: PodWorker) -> None:
         pod, ended = self._pod(key), worker.facts.ended
@@ -162,12 +206,14 @@ class Agent(Reconciler):
             return
         # Once the API shows the end, there is nothing to add.
         if pod and not (ended and is_finished(pod) and not _shows_running(pod)):
-            await self.client.update_status(PODS, pod, worker.status())
+            await self._set_status(pod, worker.status())
         if not ended or (pod and not is_terminating(pod)):
             return
         await worker.runs.remove()
         if pod is None:
             del self.workers[key]
+        elif self._static.has(pod):
+            self._static.forget(key_of(pod))
         elif pod["metadata"].get("deletionGracePeriodSeconds"):
             await self.client.delete(PODS, key_of(pod), uid=uid_of(pod), grace=0)
 

@@ -11,7 +11,17 @@ from kubette.node.configs import next_attempt
 from kubette.node.downward import Placement
 from kubette.node.host import Purpose
 from kubette.node.launcher import Launcher, NotLaunched
-from kubette.node.lifecycle import NEVER, Slot, Waiting, grace_period, is_outdated, restart_at, to_start, to_stop
+from kubette.node.lifecycle import (
+    NEVER,
+    Slot,
+    Waiting,
+    grace_period,
+    is_outdated,
+    restart_at,
+    restarts_to_resize,
+    to_start,
+    to_stop,
+)
 from kubette.node.parts import Parts
 from kubette.node.pod_status import described
 from kubette.node.probes import Probes, aimed
@@ -27,6 +37,15 @@ class _Job(NamedTuple):
     task: asyncio.Task[None]
     deadline: Instant | None
     """Of a stop. A start has none."""
+
+
+def _pid_target(slot: Slot, slots: Sequence[Slot]) -> str:
+    """The run whose processes an ephemeral container asks to see."""
+    if not (name := slot.spec.get("targetContainerName")):
+        return ""
+    if run := next((each.current for each in slots if each.name == name and each.running), None):
+        return run.id
+    raise NotLaunched("CreateContainerConfigError", f"unable to find target container {name}: it is not running")
 
 
 class Containers:
@@ -81,7 +100,7 @@ class Containers:
                 due = min(setback.retry_at, setback.backs_off_at)
             else:
                 self.starting[slot.name], due = next_attempt(slot), NEVER
-                self._begin(placement.pod, slot, self._start(placement, slot, sandbox_id), None)
+                self._begin(placement.pod, slot, self._start(placement, slot, sandbox_id, slots), None)
             wake = min(wake, due)
         return wake
 
@@ -122,11 +141,11 @@ class Containers:
         return slot._replace(started=probes.started, ready=ready is not None and ready <= now)
 
     def _replace_if_unfit(self, placement: Placement, slot: Slot, failed: Purpose | None) -> None:
-        outdated = is_outdated(slot)
+        outdated = "definition changed" if is_outdated(slot) else "resize requires restart" * restarts_to_resize(slot)
         if slot.name in self._jobs or not (failed or outdated):
             return
         assert slot.current is not None
-        why = f"Container {slot.name} " + ("definition changed" if outdated else f"failed {failed} probe")
+        why = f"Container {slot.name} " + (outdated or f"failed {failed} probe")
         if outdated or slot.role == "sidecar" or placement.pod["spec"].get("restartPolicy") != "Never":
             self._replaced[slot.name] = slot.current.id
             why += ", will be restarted"
@@ -157,10 +176,10 @@ class Containers:
         earlier = self._setbacks.get(slot.name)
         self._setbacks[slot.name] = Setback.after(earlier, waiting, self._parts.clock.now(), slot.spec["image"])
 
-    async def _start(self, placement: Placement, slot: Slot, sandbox_id: str) -> None:
+    async def _start(self, placement: Placement, slot: Slot, sandbox_id: str, slots: Sequence[Slot]) -> None:
         failures = setback.failures if (setback := self._setbacks.get(slot.name)) else 0
         try:
-            container_id = await self._launcher.start(placement, slot, sandbox_id, failures)
+            container_id = await self._launcher.start(placement, slot, sandbox_id, failures, _pid_target(slot, slots))
         except NotLaunched as failure:
             waiting = Waiting(*failure.args)
             shown = waiting.reason if "Image" in waiting.reason else waiting.message

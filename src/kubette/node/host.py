@@ -34,10 +34,6 @@ class Host(Protocol):
     def disk(self) -> "Disk | None":
         """Where volumes are kept. A simulated node keeps none."""
 
-    @property
-    def resizes(self) -> bool:
-        """Whether a running container follows a change to its resources."""
-
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         """`failures` counts the tries in a row that have not started the container."""
 

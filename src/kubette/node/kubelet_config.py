@@ -59,6 +59,7 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     pod_pids_limit: Annotated[int, at_least(-1)] = -1
     seccomp_default: bool = False
     allowed_unsafe_sysctls: tuple[Sysctls, ...] = ()
+    static_pod_path: str = ""
     container_log_max_size: Amount = "10Mi"
     container_log_max_files: Annotated[int, at_least(2)] = 5
     container_log_monitor_interval: Duration = "10s"
@@ -76,4 +77,6 @@ def read_kubelet_config(path: Path | None) -> KubeletConfig:
     if path is None:
         return KubeletConfig()
     versions = ("kubelet.config.k8s.io/v1beta1",)
-    return read_struct(path, "kubelet configuration", KubeletConfig, "KubeletConfiguration", versions)
+    config = read_struct(path, "kubelet configuration", KubeletConfig, "KubeletConfiguration", versions)
+    static_pods = config.static_pod_path and str(path.absolute().parent / config.static_pod_path)
+    return msgspec.structs.replace(config, static_pod_path=static_pods)

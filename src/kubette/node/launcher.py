@@ -158,7 +158,9 @@ class Launcher:
             except OSError as error:
                 raise RuntimeFailure(f"cannot enforce network policies: {str(error) or 'timed out'}") from None
 
-    async def start(self, placement: Placement, slot: Slot, sandbox_id: str, failures: int) -> str | None:
+    async def start(
+        self, placement: Placement, slot: Slot, sandbox_id: str, failures: int, pid_target: str
+    ) -> str | None:
         """Returns the container's id, or None if it was made but did not start, which counts as a run."""
         pod, events, runtime = placement.pod, self._parts.events, self._parts.host.runtime
         if lacking := self._parts.host.unsupported(pod, slot.spec):
@@ -167,7 +169,7 @@ class Launcher:
         try:
             require_non_root(pod, slot.spec, image)
             await self._cover(placement)
-            container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot))
+            container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot, pid_target))
         except (ConfigError, ApiError) as error:
             self._following = True
             raise NotLaunched("CreateContainerConfigError", str(error)) from None
@@ -189,12 +191,12 @@ class Launcher:
         events.normal(pod, "Started", f"Started container {slot.name}", slot.field_path)
         return container_id
 
-    async def _config(self, placement: Placement, slot: Slot) -> ContainerConfig:
+    async def _config(self, placement: Placement, slot: Slot, pid_target: str) -> ContainerConfig:
         pod, disk = placement.pod, self._parts.host.disk
         env = await _or_as_before(self._environments, slot.name, self._environment(placement, slot))
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
-        return container_config(pod, slot, env, mounts, node=await self._traits())
+        return container_config(pod, slot, env, mounts, pid_target=pid_target, node=await self._traits())
 
     async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
         client = self._parts.client

@@ -1,5 +1,6 @@
 """What a pod needs next, decided from its spec and what its containers have done. Nothing here has effects."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -47,10 +48,17 @@ class Slot(NamedTuple):
     """Whether the agent stopped `current` in order to start another."""
     waiting: Waiting | None = None
     """Why the last attempt to start it failed."""
+    in_force: Object | None = None
+    """The resources that it has while it runs."""
 
     @property
     def name(self) -> str:
         return str(self.spec["name"])
+
+    @property
+    def resources(self) -> Object:
+        """Those that it has been granted."""
+        return dict(self.spec.get("resources") or {})
 
     @property
     def running(self) -> bool:
@@ -100,6 +108,16 @@ def is_outdated(slot: Slot) -> bool:
     return bool(slot.current and slot.running and slot.current.annotations.get(IMAGE_ANNOTATION) != slot.spec["image"])
 
 
+def restarts_to_resize(slot: Slot) -> bool:
+    """Whether a resource has changed that the running container cannot follow, by its own account."""
+    return slot.in_force is not None and any(
+        dig(slot.in_force, kind, policy["resourceName"]) != dig(slot.resources, kind, policy["resourceName"])
+        for policy in slot.spec.get("resizePolicy") or ()
+        if policy.get("restartPolicy") == "RestartContainer"
+        for kind in ("requests", "limits")
+    )
+
+
 def uninitialized(slots: Sequence[Slot]) -> list[Slot]:
     """The init containers and sidecars that the main containers still wait for. The first has its turn."""
     reached = max((index for index, slot in enumerate(slots) if slot.here and slot.role != "ephemeral"), default=0)
@@ -136,10 +154,11 @@ def streak(slot: Slot) -> int:
 
 
 def restart_at(slot: Slot) -> Instant:
-    """The end of the crash loop's back-off. A first restart, and one with another image, do not wait."""
+    """The end of the crash loop's back-off. A first restart, and one with another image or size, do not wait."""
     run, delay = slot.current, back_off(streak(slot))
     if run and delay and run.annotations.get(IMAGE_ANNOTATION) == slot.spec["image"]:
-        return (run.finished_at or 0) + delay
+        size = run.annotations.get(RESOURCES_ANNOTATION)
+        return 0 if size and json.loads(size) != slot.resources else (run.finished_at or 0) + delay
     return 0
 
 

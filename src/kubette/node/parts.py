@@ -1,15 +1,17 @@
 """What the pods of one node share."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NamedTuple
 
+from kubette.api.objects import Object
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.control.events import Recorder
 from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig
+from kubette.node.lifecycle import Waiting
 from kubette.node.node_status import NodeSpec
 from kubette.node.references import References
 
@@ -24,6 +26,8 @@ class Parts(NamedTuple):
     tasks: Tasks
     events: Recorder
     references: References
+    reallocate: Callable[[Object], Waiting | None]
+    """Gives a pod that is being resized what its spec now asks for, or says why not."""
     other_addresses: Sequence[str] = ()
 
     @property

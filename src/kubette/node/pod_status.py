@@ -1,6 +1,5 @@
 """A pod's status as a kubelet words it."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ from kubette.api.objects import Object, dig, name_of, namespace_of, put, uid_of
 from kubette.api.timestamps import format_time
 from kubette.base.clock import Instant
 from kubette.node.lifecycle import (
-    RESOURCES_ANNOTATION,
     Slot,
     Waiting,
     back_off,
@@ -39,7 +37,6 @@ class Facts(NamedTuple):
     runtime: str
     host_ip: str
     started: Instant
-    resizes: bool = True
     has_sandbox: bool = False
     ips: Sequence[str] = ()
     ending: bool = False
@@ -48,6 +45,8 @@ class Facts(NamedTuple):
     failure: Waiting | None = None
     """Why the node ended the pod."""
     other_host_ips: Sequence[str] = ()
+    resize_pending: Waiting | None = None
+    resize_in_progress: Waiting | None = None
 
 
 def described(pod: Object) -> str:
@@ -121,11 +120,11 @@ def _set_conditions(status: Object, pod: Object, facts: Facts, now: Instant) -> 
     report("Ready", not_ready or _closed_gates(pod, status))
     report("ContainersReady", not_ready)
     report("PodScheduled", None)
-    if any(_resources(slot, facts) != (slot.spec.get("resources") or {}) for slot in facts.slots):
-        message = "This node cannot resize a running container: the change takes effect when it restarts"
-        set_condition(status, "PodResizePending", True, now, "Infeasible", message, **common)
-    else:
-        remove_condition(status, "PodResizePending")
+    for kind, why in (("PodResizePending", facts.resize_pending), ("PodResizeInProgress", facts.resize_in_progress)):
+        if why and not facts.ending:
+            set_condition(status, kind, True, now, *why, **common)
+        else:
+            remove_condition(status, kind)
     order = {kind: place for place, kind in enumerate(_OWN_CONDITIONS)}
     status["conditions"] = sorted(status["conditions"], key=lambda condition: order.get(condition["type"], -1))
 
@@ -164,19 +163,12 @@ def _container_status(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Ob
     if slot.role != "ephemeral":
         entry["started"] = slot.started
         if run:
-            entry["resources"] = _resources(slot, facts)
-            put(entry, "allocatedResources", dig(entry, "resources", "requests"))
+            entry["resources"] = slot.resources if slot.in_force is None else slot.in_force
+            put(entry, "allocatedResources", slot.resources.get("requests"))
     if run and run.user:
         entry["user"] = {"linux": {"uid": run.user.uid, "gid": run.user.gid, "supplementalGroups": [*run.user.groups]}}
     put(entry, "volumeMounts", [_mount_status(mount, run) for mount in slot.spec.get("volumeMounts") or ()])
     return entry
-
-
-def _resources(slot: Slot, facts: Facts) -> Object:
-    """Those that are in force."""
-    fixed = slot.current.annotations if slot.current and slot.running and not facts.resizes else {}
-    written = fixed.get(RESOURCES_ANNOTATION)
-    return dict(json.loads(written) if written else slot.spec.get("resources") or {})
 
 
 def _waiting(pod: Object, slot: Slot, facts: Facts, now: Instant) -> Waiting | None:

@@ -12,8 +12,6 @@ from kubette.node.volumes.disk import Disk
 
 
 class RealHost:
-    resizes = False
-
     def __init__(self, runtime: Runtime, disk: Disk) -> None:
         self.runtime, self.disk = runtime, disk
 
@@ -41,7 +39,6 @@ def unsupported(pod: Object, container: Object) -> Iterator[str]:
     spec, security = pod["spec"], security_context(pod, container)
     asked = {
         "resourceClaims": spec.get("resourceClaims"),
-        "targetContainerName": container.get("targetContainerName"),
         "volumeDevices": container.get("volumeDevices"),
         "appArmorProfile": dig(security, "appArmorProfile", "type", default="Unconfined") != "Unconfined",
     }

@@ -20,6 +20,7 @@ from kubette.node.lifecycle import (
 )
 from kubette.node.parts import Parts
 from kubette.node.pod_status import Facts, pod_status
+from kubette.node.resizing import Resizer
 from kubette.node.runs import Runs
 from kubette.node.runtime import SandboxStatus
 from kubette.node.setbacks import Setback
@@ -42,21 +43,16 @@ class PodWorker:
         """`sandboxes` are those that an earlier run of the agent left. `changed` asks for another `step`."""
         self._parts, self._changed = parts, changed
         now, started = parts.clock.now(), dig(pod, "status", "startTime")
+        self.resizer = Resizer(parts, pod)
         self.pod = pod
+        """With the resources that it has been granted."""
         self.runs = Runs(parts.host, uid_of(pod), sandboxes, reported_runs(pod, now))
         self._launcher = Launcher(parts, namespace_of(pod), self.hasten)
         self._containers = Containers(parts, self._launcher, changed)
         self._setback: Setback | None = None
         self._stop_by = self._measure_at = NEVER
         since = parse_time(started) if started else int(now)
-        self.facts = Facts(
-            (),
-            parts.host.runtime.name,
-            parts.address,
-            since,
-            resizes=parts.host.resizes,
-            other_host_ips=parts.other_addresses,
-        )
+        self.facts = Facts((), parts.host.runtime.name, parts.address, since, other_host_ips=parts.other_addresses)
         if parts.host.disk and has_storage_limits(pod):
             self._measure_at = now + _MEASURE_SECONDS
 
@@ -73,18 +69,24 @@ class PodWorker:
         """Do what is due for the pod as it is now, None if it is gone. Returns when more will be due."""
         if pod and _inputs(pod) != _inputs(self.pod):
             self.hasten()
-        self.pod = pod or self.pod
+        if pod:
+            self.pod = self.resizer.allocate(pod, frozen=self.facts.ending)
         if self.facts.ended:
             return NEVER
         self._containers.retire_jobs()
         slots = self._containers.assess(self._placement, await self.runs.slots(self.pod, self._containers.starting))
+        slots = self.resizer.assess(slots)
         await self._check_limits(slots)
         if self._is_ending(slots) or pod is None:
             wake = await self._wind_down(slots, grace_period(self.pod) if pod else 0)
         else:
             wake = min(await self._run(slots), active_deadline(self.pod, self.facts.started), self._measure_at)
         self.facts = self.facts._replace(
-            slots=slots, has_sandbox=self.runs.sandbox is not None, ips=self._placement.ips
+            slots=self.resizer.assess(slots),
+            has_sandbox=self.runs.sandbox is not None,
+            ips=self._placement.ips,
+            resize_pending=self.resizer.pending,
+            resize_in_progress=self.resizer.in_progress,
         )
         return wake
 
@@ -133,6 +135,7 @@ class PodWorker:
         wake = self._setback.retry_at if self._setback else self._launcher.stale_at
         # Volumes that cannot be brought up to date keep what they hold, and the pod runs on.
         if self.runs.sandbox and self._launcher.has_volumes:
+            wake = min(wake, await self.resizer.actuate(self.pod, slots, self.runs.sandbox.id))
             wake = min(wake, self._containers.run(self._placement, slots, self.runs.sandbox.id))
         return wake
 

@@ -185,7 +185,7 @@ async def test_readiness_gates(cluster):
 async def test_a_container_is_not_running_until_its_start_hook_ends_and_dies_if_that_fails(cluster):
     waits = container(lifecycle={"postStart": {"sleep": {"seconds": 3}}})
     fails = container("bad", lifecycle={"postStart": {"exec": {"command": ["warm", "up"]}}})
-    web = await run_pod(cluster, waits, fails, script={"exec": '{"warm *": 1}'}, restartPolicy="Never")
+    web = await run_pod(cluster, fails, waits, script={"exec": '{"warm *": 1}'}, restartPolicy="Never")
     assert (web.state(), web.state("bad")) == ("ContainerCreating", "Error")
     assert await web.events("FailedPostStartHook")
     assert (await web.after(3)).state() == "running"

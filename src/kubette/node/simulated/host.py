@@ -31,7 +31,6 @@ class _ScriptedImages(NamedTuple):
 
 class SimulatedHost:
     disk = None
-    resizes = True
 
     def __init__(self, runtime: SimulatedRuntime, scripts: Scripts) -> None:
         self.runtime, self._scripts = runtime, scripts
