@@ -9,7 +9,7 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-clients lint tools lock startup endpoints
+.PHONY: up test test-clients test-cgroup2 lint tools lock startup endpoints
 
 up: $(VENV)/installed
 	@tools/install runtime
@@ -21,6 +21,14 @@ test: tools
 # Real clients and real nodes, which is what another Python's TLS, asyncio and system calls can break.
 test-clients:
 	$(MAKE) test TESTS="tests/clients tests/cli tests/cluster"
+
+# The main job and the limits on cgroup v2, in an emulated machine. It has no network to install the wheel with.
+CGROUP2_TESTS = tests/installed/test_main_job.py::test_real_containers[root-pulled] \
+	tests/e2e/real/node/test_limits.py tests/node/oci/test_confinement.py
+test-cgroup2: tools
+	@tools/install guest
+	tools/cgroup2-guest env KUBETTE_PROGRAM=$(abspath $(VENV))/bin/kubette \
+		$(VENV)/bin/pytest --verbose --color=no $(CGROUP2_TESTS) $(ARGS)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check

@@ -33,7 +33,10 @@ def python_for_a_plain_user():
 
 @pytest.fixture(scope="module")
 def installed():
-    """The `kubette` command, with nothing but the base install."""
+    """The `kubette` command, with nothing but the base install. KUBETTE_PROGRAM names one to take instead."""
+    if given := os.environ.get("KUBETTE_PROGRAM"):
+        yield Path(given)
+        return
     with tempfile.TemporaryDirectory() as name:
         (directory := Path(name)).chmod(0o755)
 
