@@ -29,6 +29,7 @@ from kubette.node.runtime import (
     DnsConfig,
     ImageStatus,
     InvalidImageName,
+    InvalidMount,
     RuntimeFailure,
     SandboxStatus,
 )
@@ -170,7 +171,7 @@ class Launcher:
             require_non_root(pod, slot.spec, image)
             await self._cover(placement)
             container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot, pid_target))
-        except (ConfigError, ApiError) as error:
+        except (ConfigError, ApiError, InvalidMount) as error:
             self._following = True
             raise NotLaunched("CreateContainerConfigError", str(error)) from None
         except RuntimeFailure as error:

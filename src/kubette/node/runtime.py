@@ -27,6 +27,10 @@ class InvalidImageName(ImagePullFailure):
     pass
 
 
+class InvalidMount(RuntimeFailure):
+    """The fault is the pod's, such as a subPath that leaves its volume."""
+
+
 class ExecTimeout(RuntimeFailure):
     pass
 

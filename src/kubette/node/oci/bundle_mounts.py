@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kubette.node.oci.helper.mounts import STAGE
 from kubette.node.oci.helper_client import Helper
-from kubette.node.runtime import Mount
+from kubette.node.runtime import InvalidMount, Mount
 
 
 class BundleMounts:
@@ -42,7 +42,10 @@ class BundleMounts:
             await self._helper.call("share_mounts")
         source = given = Path(mount.host_path).absolute()
         if mount.pinned:
-            source = await self._pin("pin", source, inside=mount.inside)
+            try:
+                source = await self._pin("pin", source, inside=mount.inside)
+            except OSError as error:
+                raise InvalidMount(error.strerror or str(error)) from error
         source = await self._changed(source, mount.recursive_read_only)
         return mount._replace(host_path=str(source if source == given else self.reachable / source.name))
 
