@@ -14,6 +14,7 @@ from kubette.base.errors import UserError
 from kubette.cluster.real_nodes import RealNode, real_nodes
 from kubette.node.images import ImageStore
 from kubette.node.oci.checks import Finding, nearest_existing
+from kubette.node.oci.container import message_of
 from kubette.node.runtime import ContainerConfig, LogOptions, Mount, RuntimeFailure, SandboxConfig, Security
 
 _IMAGE = "kubette.invalid/empty:1"
@@ -49,7 +50,7 @@ async def try_a_container(data_dir: Path) -> Finding:
                 "trial", "ok", f"a container ran, under version {await node.runtime.version()} of the runtime"
             )
     except (OSError, UserError, RuntimeFailure) as error:
-        return Finding("trial", "failed", f"{step} failed: {str(error) or 'it took too long'}", _REMEDIES[step])
+        return Finding("trial", "failed", f"{step} failed: {message_of(error) or 'it took too long'}", _REMEDIES[step])
     finally:
         remove_tree(directory, ignore_errors=True)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from tests.e2e.scenario import IMAGE, is_true
 from tests.support.clusters import kubette_up, reference_cluster, wait_until
 from tests.support.containers import require_real_containers
 from tests.support.images import busybox_archive
+from tests.support.plain_user import as_plain_user
 from tests.support.programs import TOOLS, require
 from tests.support.rest import Rest
 
@@ -38,11 +40,17 @@ def node_flags(directory, wishes):
 
 
 @contextlib.contextmanager
-def one_process(directory, wishes):
+def one_process(directory, wishes, before=()):
     require_real_containers(directory)
     flags = ["--runtime=oci", f"--nodes={wishes.nodes}", *node_flags(directory, wishes), *wishes.flags]
-    with kubette_up(directory, *flags) as cluster:
+    with kubette_up(directory, *flags, program=[*before, sys.executable, "-m", "kubette"]) as cluster:
         yield cluster.kubeconfig
+
+
+def rootless(directory, wishes):
+    """Scenarios that need limits or the machine's root fail here."""
+    images = tuple(shutil.copy(archive, directory / f"image-{n}.tar") for n, archive in enumerate(wishes.images))
+    return one_process(directory, wishes._replace(images=images), as_plain_user(directory))
 
 
 @contextlib.contextmanager
@@ -63,4 +71,4 @@ def reference(directory, wishes):
                 node.terminate()
 
 
-TARGETS = {"": one_process, "reference": reference}
+TARGETS = {"": one_process, "reference": reference, "rootless": rootless}

@@ -189,7 +189,7 @@ def nearest_existing(path: Path) -> Path:
 
 def _egress() -> Finding:
     cut_off = "pods cannot reach anything outside the cluster"
-    if not (program := find_program("slirp4netns", "pasta")):
+    if not (program := find_program("slirp4netns")):
         return Finding("egress", "limited", f"{cut_off} without slirp4netns", _install("slirp4netns"))
     if not os.access(_TUN, os.R_OK | os.W_OK):
         return Finding("egress", "limited", f"{cut_off} without {_TUN}", f"modprobe tun, and chmod 666 {_TUN}")
