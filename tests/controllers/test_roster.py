@@ -71,7 +71,11 @@ def test_the_manual_lists_each_controller_as_the_roster_has_it():
 def test_the_roster_knows_each_of_upstreams_controllers():
     usage = subprocess.run([require("kube-controller-manager"), "--help"], capture_output=True, text=True).stdout
     upstream = set(re.search("All controllers: (.*)", usage)[1].split(", "))
-    assert upstream == {*ALL, *ABSENT} - {"cluster-dns-controller", "local-path-provisioner"}
+    assert upstream == {*ALL, *ABSENT} - {
+        "cluster-dns-controller",
+        "local-path-provisioner",
+        "node-enrollment-controller",
+    }
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ class Authenticator:
     def __init__(self, key: TokenKey, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._accounts = AccountTokens(key, store, clock)
-        self._holder = lru_cache(_MOST_REMEMBERED)(_holder)
+        self._holder = lru_cache(_MOST_REMEMBERED)(holder_of)
 
     async def authenticate(self, tls: ssl.SSLObject | None, headers: Mapping[str, str]) -> User:
         """From the client certificate that TLS verified, or else from a bearer token."""
@@ -41,7 +41,7 @@ class Authenticator:
         if user is not ANONYMOUS and not expired:
             return user
         try:
-            if token := _bearer_token(headers):
+            if token := bearer_token(headers):
                 return (await self.review_token(token, ()))[0]
             if not expired:
                 return ANONYMOUS
@@ -62,7 +62,7 @@ class Authenticator:
         return User(user.name, (*user.groups, AUTHENTICATED), user.uid, user.extra), common
 
 
-def _holder(der: bytes) -> tuple[User, datetime]:
+def holder_of(der: bytes) -> tuple[User, datetime]:
     certificate = x509.load_der_x509_certificate(der)
     names, groups, uids = (
         [str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(kind)]
@@ -74,7 +74,7 @@ def _holder(der: bytes) -> tuple[User, datetime]:
     return user, certificate.not_valid_after_utc
 
 
-def _bearer_token(headers: Mapping[str, str]) -> str:
+def bearer_token(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("Authorization", "").strip().partition(" ")
     if scheme.lower() == "bearer":
         return token.partition(" ")[0]

@@ -1,5 +1,6 @@
 """A certificate authority. Certificates use real time, whatever the cluster's clock says."""
 
+import hashlib
 import ipaddress
 import ssl
 import tempfile
@@ -51,6 +52,27 @@ def renewal_time(certificate: bytes) -> float:
     parsed = x509.load_pem_x509_certificate(certificate)
     issued, end = parsed.not_valid_before_utc + _CLOCK_SKEW, parsed.not_valid_after_utc
     return (end - (end - issued) / 3).timestamp()
+
+
+def client_tls(authority: bytes, credential: Credential | None = None) -> ssl.SSLContext:
+    """Trusts that authority and no other."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=authority.decode())
+    if credential:
+        present(context, credential)
+    return context
+
+
+def fingerprint(key: CertificatePublicKeyTypes) -> str:
+    der = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return hashlib.sha256(der).hexdigest()
+
+
+def signing_request(key: ec.EllipticCurvePrivateKey, user: str, groups: Sequence[str], hosts: Sequence[str]) -> bytes:
+    builder = x509.CertificateSigningRequestBuilder(_subject(user, groups))
+    if hosts:
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
+    return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:

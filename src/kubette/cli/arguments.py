@@ -5,11 +5,13 @@ import importlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 
 from kubette import __version__
+from kubette.api.timestamps import parse_duration
 from kubette.cli.down import down
 from kubette.cli.image import load_image
 from kubette.cli.stores import add_store_flags
@@ -43,6 +45,9 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     _add_up_flags(command(commands, "up", up, "run a cluster"))
+    _add_join_flags(command(commands, "join", _later("join", "join"), "run a node of a cluster on another machine"))
+    tokens = commands.add_parser("token", help="manage the tokens with which nodes join")
+    _add_token_commands(partial(command, tokens.add_subparsers(required=True, metavar="COMMAND")))
     command(commands, "down", down, "stop a running cluster, and keep its state")
     reset = command(commands, "reset", _later("reset", "reset"), "remove all that a crash left of the real nodes")
     reset.add_argument("--delete-data", action="store_true", help="also the objects, keys, images and claims' files")
@@ -117,13 +122,6 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
     purpose = "more names or addresses for the serving certificate; may repeat"
     flag("--tls-san", type=_hosts, action="extend", default=[], metavar="LIST", help=purpose)
     flag("--nodes", type=_number(65535), default=1, metavar="N", help="how many nodes to run (default: 1)")
-    flag(
-        "--runtime",
-        choices=("auto", "oci", "simulated"),
-        default="auto",
-        help="real containers, simulated ones, or real ones where the machine can (default: auto)",
-    )
-    flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     flag("--api-only", action="store_true", help="run no controllers, scheduler or nodes")
     flag("--feature-gates", type=_gates, action="extend", default=[], metavar="A=true,B=false", help="as upstream's")
     flag(
@@ -138,16 +136,79 @@ def _add_up_flags(parser: argparse.ArgumentParser) -> None:
         purpose = f"{verb} these, as in 'LimitRanger,PodSecurity' (default: all are on)"
         flag(f"--{verb}-admission-plugins", type=_words, action="extend", default=[], metavar="LIST", help=purpose)
     flag("--scheduler-config", type=_path, metavar="FILE", help="a KubeSchedulerConfiguration")
-    flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
     for name, default in (("service", Settings.service_cidrs), ("pod", Settings.pod_cidrs)):
         purpose = f"the range of {name} addresses, or one of each IP family with a comma (default: {default[0]})"
         flag(f"--{name}-cidr", type=_networks, default=default, metavar="CIDR", help=purpose)
-    purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
-    flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
     flag("--audit-log", type=_path, metavar="FILE", help="append an audit event for each request, as JSON lines")
     add_store_flags(parser, _path)
-    flag("--detach", action="store_true", help="return once the cluster is ready; `kubette down` stops it")
+    _add_node_flags(parser, "auto")
+
+
+def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
+    """Those of both `up` and `join`."""
+    flag = parser.add_argument
+    flag(
+        "--runtime",
+        choices=("auto", "oci", "simulated"),
+        default=runtime,
+        help="real containers, simulated ones, or real ones where the machine can (default: %(default)s)",
+    )
+    flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
+    flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
+    purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
+    flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
+    flag("--detach", action="store_true", help="return once it is ready; `kubette down` stops it")
     flag("--detached", action="store_true", help=argparse.SUPPRESS)
+    purpose = "where the servers of other machines reach the nodes (default: 10250, or any if that is taken)"
+    flag("--kubelet-port", type=_number(65535), metavar="N", help=purpose)
+    purpose = "the UDP port of pods' traffic from other machines (default: %(default)s)"
+    flag("--overlay-port", type=_number(65535, 1), default=Settings.overlay_port, metavar="N", help=purpose)
+
+
+def _add_join_flags(parser: argparse.ArgumentParser) -> None:
+    flag, token = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    flag("--server", type=_server, metavar="URL", help="any one of the cluster's; needed the first time")
+    token("--token", metavar="TOKEN", help="from `kubette token create`; needed the first time (or: $KUBETTE_TOKEN)")
+    token("--token-file", type=_path, metavar="FILE", help="holds the token, which then stays out of `ps`")
+    flag("--name", default="", metavar="NAME", help="the node's (default: the host's)")
+    flag("--labels", type=_labels, action="extend", default=[], metavar="A=1,B=2", help="the node's; may repeat")
+    purpose = "where other machines reach this one (default: the address that leads to the server)"
+    flag("--address", type=_reachable, metavar="IP", help=purpose)
+    _add_node_flags(parser, "oci")
+
+
+def _add_token_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    def client(name: str, function: str, purpose: str) -> Callable[..., argparse.Action]:
+        flag: Callable[..., argparse.Action] = command(name, _later("token", function), purpose).add_argument
+        flag("--kubeconfig", type=_path, metavar="FILE", help="one that kubette wrote")
+        return flag
+
+    flag = client("create", "create", "print a new token, with which nodes can join")
+    flag("--ttl", type=_lifetime, default="24h", metavar="TIME", help="as in 1h30m; 0 is for ever (default: 24h)")
+    flag("--description", default="", metavar="TEXT")
+    flag("--print-join-command", action="store_true", help="print the whole command, and not only the token")
+    client("list", "list_tokens", "show the tokens, without their secrets")
+    client("delete", "delete", "delete tokens; the nodes that joined with them stay")("tokens", nargs="+", metavar="ID")
+
+
+def _server(text: str) -> str:
+    found = re.fullmatch(r"(?:https://)?([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?", text.lower())
+    if not (found and 0 < int(port := found[2] or 6443) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a server's address, such as https://10.0.0.1:6443")
+    return f"https://{found[1]}:{port}"
+
+
+def _labels(text: str) -> list[tuple[str, str]]:
+    if bad := [word for word in _words(text) if "=" not in word]:
+        raise argparse.ArgumentTypeError(f"write {bad[0]}=VALUE")
+    return [word.partition("=")[::2] for word in _words(text)]
+
+
+def _lifetime(text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := parse_duration(text)) >= 0:
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 24h or 30m")
 
 
 def _default_data_dir() -> Path:
@@ -191,10 +252,10 @@ def _gates(text: str) -> list[tuple[str, bool]]:
     return [(name, states[state.lower()]) for name, state in pairs]
 
 
-def _number(most: int) -> Callable[[str], int]:
+def _number(most: int, least: int = 0) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) > most:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {most}")
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
         return int(text)
 
     return parse

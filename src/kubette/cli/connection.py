@@ -53,10 +53,10 @@ class Connection:
             raise UserError(f"{path} names no kubette cluster. Start one with `kubette up`, or give --kubeconfig")
         self._headers = {"User-Agent": "kubette"}
         try:
-            self._server = urlsplit(cluster["server"])
-            self._tls = ssl.create_default_context(
-                cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
-            )
+            self.url: str = cluster["server"]
+            self._server = urlsplit(self.url)
+            self.authority = base64.b64decode(cluster["certificate-authority-data"])
+            self._tls = ssl.create_default_context(cadata=self.authority.decode())
             if "token" in user:
                 self._headers["Authorization"] = f"Bearer {user['token']}"
             else:

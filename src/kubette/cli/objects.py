@@ -25,7 +25,7 @@ _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _FOUNDATION_SECONDS = 5
 
 
-def _command(body: Callable[[Connection, argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:
+def command(body: Callable[[Connection, argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:
     @functools.wraps(body)
     def run(options: argparse.Namespace) -> None:
         try:
@@ -61,7 +61,7 @@ def _find(server: Connection, served: Served, key: Key) -> Object | None:
     return found
 
 
-@_command
+@command
 def apply(server: Connection, options: argparse.Namespace) -> None:
     if not (objects := _manifests(options.filename)):
         raise UserError("there are no objects to apply")
@@ -90,7 +90,7 @@ def _await_foundation(server: Connection, obj: Object) -> None:
         time.sleep(0.02)
 
 
-@_command
+@command
 def get(server: Connection, options: argparse.Namespace) -> None:
     targets = _targets(server, options.what, "" if options.all_namespaces else options.namespace)
     objects: list[Object] = []
@@ -125,10 +125,10 @@ def _print_table(table: Object, served: Served, key: Key, options: argparse.Name
     for row in table["rows"]:
         cells = ["" if row["cells"][index] is None else str(row["cells"][index]) for index in shown]
         rows.append([namespace_of(row["object"])] * spans + cells)
-    _print_aligned(rows)
+    print_aligned(rows)
 
 
-def _print_aligned(rows: Sequence[Sequence[str]]) -> None:
+def print_aligned(rows: Sequence[Sequence[str]]) -> None:
     # What others wrote into an object must not steer the terminal.
     rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -136,7 +136,7 @@ def _print_aligned(rows: Sequence[Sequence[str]]) -> None:
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-@_command
+@command
 def logs(server: Connection, options: argparse.Namespace) -> None:
     kind, _, name = options.pod.rpartition("/")
     if kind and find_resource(server.served, kind).id != PODS:
@@ -148,7 +148,7 @@ def logs(server: Connection, options: argparse.Namespace) -> None:
             sys.stdout.buffer.flush()
 
 
-@_command
+@command
 def delete(server: Connection, options: argparse.Namespace) -> None:
     targets = _targets(server, options.what, options.namespace)
     for obj in sorted(_manifests(options.filename), key=lambda obj: obj["kind"] in FOUNDATIONS):
@@ -167,7 +167,7 @@ def delete(server: Connection, options: argparse.Namespace) -> None:
         raise UserError("; ".join(missing))
 
 
-@_command
+@command
 def history(server: Connection, options: argparse.Namespace) -> None:
     targets = _targets(server, options.what, options.namespace)
     if len(targets) != 1 or not targets[0][1].name:
@@ -187,7 +187,7 @@ def history(server: Connection, options: argparse.Namespace) -> None:
             when = times.get(manager) or (dig(obj, "metadata", "creationTimestamp") if last is None else "")
             rows.append((when or "-", manager or "-", line))
         last = now
-    _print_aligned([("TIME", "MANAGER", "CHANGE"), *rows])
+    print_aligned([("TIME", "MANAGER", "CHANGE"), *rows])
 
 
 def _remembered(server: Connection, served: Served, key: Key, since: int = 1) -> Iterator[Object]:

@@ -8,7 +8,9 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
 
 from kubette.base.clock import RealClock
 from kubette.base.errors import UserError
@@ -17,6 +19,18 @@ from kubette.cli.detach import launch_detached, leave_launcher
 from kubette.cli.stores import store_settings
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
+
+
+def node_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Those that `kubette join` has too."""
+    return {
+        "runtime": options.runtime,
+        "image_archives": tuple(options.image_archive),
+        "kubelet_config": options.kubelet_config,
+        "kubelet_port": options.kubelet_port,
+        "overlay_port": options.overlay_port,
+        "publish_address": options.publish_address,
+    }
 
 
 def up(options: argparse.Namespace) -> None:
@@ -30,8 +44,6 @@ def up(options: argparse.Namespace) -> None:
         advertise_address=options.advertise_address or "",
         tls_sans=tuple(options.tls_san),
         nodes=options.nodes,
-        runtime=options.runtime,
-        image_archives=tuple(options.image_archive),
         api_only=options.api_only,
         feature_gates=dict(options.feature_gates),
         emulated_version=options.emulated_version,
@@ -39,16 +51,17 @@ def up(options: argparse.Namespace) -> None:
         enable_admission_plugins=tuple(options.enable_admission_plugins),
         disable_admission_plugins=tuple(options.disable_admission_plugins),
         scheduler_config=options.scheduler_config,
-        kubelet_config=options.kubelet_config,
         service_cidrs=options.service_cidr,
         pod_cidrs=options.pod_cidr,
+        **node_settings(options),
         **store_settings(options),
-        publish_address=options.publish_address,
     )
     for services in settings.service_cidrs:
         for pods in settings.pod_cidrs:
             if services.overlaps(pods):
                 raise UserError(f"--service-cidr {services} overlaps --pod-cidr {pods}: choose separate ranges")
+    if data_dir.identity.exists():
+        raise UserError(f"{data_dir.path} belongs to a joined node. Run `kubette join`, or choose another --data-dir")
     if options.detach and not options.detached:
         launch_detached([*options.words, "--detached"])
         return
@@ -61,9 +74,21 @@ def up(options: argparse.Namespace) -> None:
         if options.detached:
             leave_launcher(data_dir.log)
 
+    @asynccontextmanager
+    async def running() -> AsyncIterator[None]:
+        from kubette.cluster.running import running_cluster
+
+        async with running_cluster(settings, RealClock()) as cluster:
+            announce(cluster.url)
+            yield
+
+    serve_until_stopped(running)
+
+
+def serve_until_stopped(running: Callable[[], AbstractAsyncContextManager[None]]) -> None:
     with asyncio.Runner(loop_factory=new_loop) as runner:
         try:
-            runner.run(_serve(settings, announce))
+            runner.run(_serve(running))
         except asyncio.CancelledError:
             print("kubette was stopped before it was ready")
 
@@ -76,7 +101,7 @@ def _import_aiohttp_quickly() -> None:
     os.environ.update({"SSL_CERT_FILE": chosen} if chosen else {})
 
 
-async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
+async def _serve(running: Callable[[], AbstractAsyncContextManager[None]]) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     starting = asyncio.current_task()
 
@@ -94,11 +119,8 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     # Start-up makes only objects that stay, so collecting garbage among them, now or later, is wasted time.
     gc.disable()
     _import_aiohttp_quickly()
-    from kubette.cluster.running import running_cluster
-
-    async with running_cluster(settings, RealClock()) as cluster:
+    async with running():
         starting = None
-        announce(cluster.url)
         gc.freeze()
         # Decoded objects come by the thousand and hold no cycles. Searching them often costs much, for nothing.
         gc.set_threshold(20_000)

@@ -34,7 +34,7 @@ class ServiceDialer:
             if not ready:
                 raise OSError(f'no endpoints available for service "{name}"')
             node, address, target_port = ready[next(self._turns) % len(ready)]
-            return await (self._nodes.node(node).connect if node else _from_host)(address, target_port)
+            return await (self._nodes.node(node).connect if node else from_host)(address, target_port)
         except ApiError as error:
             raise OSError(error.message) from None
 
@@ -70,7 +70,7 @@ def _pod_node(endpoint: Object) -> str:
     return str(endpoint.get("nodeName", "")) if dig(endpoint, "targetRef", "kind") == "Pod" else ""
 
 
-async def _from_host(host: str, port: int) -> socket.socket:
+async def from_host(host: str, port: int) -> socket.socket:
     loop, failure = asyncio.get_running_loop(), OSError(f"{host} has no address")
     for family, kind, protocol, _, address in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
         connection = socket.socket(family, kind, protocol)

@@ -54,13 +54,13 @@ def _run(plane: ControlPlane, tasks: Tasks, name: str, user: User, start: Callab
         from kubette.cluster.election import Election
 
         client = reporting_denials(plane.client(user, name))
-        Election(name, _server_id(plane.settings.data_dir), client, plane.clock, lead).start(tasks)
+        Election(name, server_id(plane.settings.data_dir), client, plane.clock, lead).start(tasks)
     else:
         lead(tasks)
     plane.running.add(name.removeprefix("kube-"))
 
 
-def _server_id(data_dir: Path | None) -> str:
+def server_id(data_dir: Path | None) -> str:
     """The same after a restart, so that a server need not wait for its own Leases to run out."""
 
     def make() -> bytes:

@@ -28,7 +28,7 @@ from kubette.client.client import Client, in_process
 from kubette.client.services import ServiceDialer
 from kubette.client.webhooks import Webhooks
 from kubette.cluster.addresses import address_for_pods
-from kubette.cluster.dialer import LocalDialer
+from kubette.cluster.dialer import NodeDialer
 from kubette.cluster.identities import reporting_denials
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
@@ -56,13 +56,13 @@ class ControlPlane:
     ) -> None:
         self.settings, self.keys, self.clock, self.audit = settings, keys, clock, audit
         self.catalog, self._discovery = Catalog(), Discovery()
-        self.dialer = LocalDialer()
         self.metrics = Metrics()
         self.running: set[str] = set()
         self.address = ("", 0)
         """Where other machines reach this server, once it has started."""
         self.storage = Storage(store, clock, settings.gates, random.Random(settings.seed))
         self._own = self.context(User("system:apiserver", (MASTERS,)), "kube-apiserver", tasks)
+        self.dialer = NodeDialer(self._own.client, keys.authority, tasks)
         self._services, self.extensions = ServiceDialer(self._own.client, self.dialer), Extensions()
         self.webhooks = Webhooks(self._services, clock)
         self.authenticator = Authenticator(keys.tokens, store, clock)

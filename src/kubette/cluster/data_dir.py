@@ -19,6 +19,8 @@ class DataDir:
         self.path = path
         self.database = path / "state.db"
         self.kubeconfig = path / "kubeconfig"
+        self.identity = path / "node.json"
+        """Of a joined node."""
         self.images = path / "images"
         self.real_nodes = path / "oci"
         self.volumes = path / "volumes"

@@ -9,7 +9,8 @@ from kubette.base.tasks import Tasks
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.keys import Keys
-from kubette.cluster.nodes import Nodes, retire_others, running_nodes
+from kubette.cluster.node_names import retire_others
+from kubette.cluster.nodes import Nodes, running_nodes
 from kubette.cluster.running import ADMIN, RunningCluster
 from kubette.cluster.serving import LOOPBACK
 from kubette.cluster.settings import Settings

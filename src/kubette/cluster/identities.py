@@ -28,6 +28,7 @@ _ACCOUNTS = {
     "garbage-collector": "generic-garbage-collector",
     "horizontal-pod-autoscaler": "horizontal-pod-autoscaler",
     "local-path-provisioner": "kubette-local-path-provisioner",
+    "node-enrollment": "kubette-node-enrollment",
     "node-ipam": "node-controller",
     "node-lifecycle": "node-controller",
     "persistentvolume-attach-detach": "attachdetach-controller",

@@ -12,7 +12,6 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 """
 
 import asyncio
-import logging
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,22 +20,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubette.api.ids import NODES
-from kubette.api.objects import Key, Object, annotations_of, key_of, name_of
+from kubette.api.objects import Key, Object
 from kubette.api.status import AlreadyExists, ApiError
 from kubette.base.deputy import Deputy
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
+from kubette.cluster.components import server_id
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
+from kubette.cluster.node_names import claim_names, retire_others
 from kubette.cluster.partition import Link, behind_link
+from kubette.cluster.presence import Presence, server_presence
 from kubette.cluster.runtimes import real_runtimes
+from kubette.cluster.site import Site
 from kubette.cluster.static_pods import read_static_pod
 from kubette.node.agent import Agent
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
-from kubette.node.node_status import RUNTIME_ANNOTATION, NodeSpec
+from kubette.node.node_status import NodeSpec
 from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
@@ -45,8 +48,6 @@ from kubette.node.volumes.disk import Disk
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
 
-log = logging.getLogger(__name__)
-
 
 class _Node(NamedTuple):
     agent: Agent
@@ -54,8 +55,10 @@ class _Node(NamedTuple):
 
 
 class Nodes:
-    def __init__(self, plane: ControlPlane, admin: Client, tasks: Tasks, config: KubeletConfig) -> None:
-        self._plane, self._admin, self._tasks = plane, admin, tasks
+    def __init__(
+        self, site: Site, admin: Client, tasks: Tasks, config: KubeletConfig, presence: Presence | None = None
+    ) -> None:
+        self._site, self._admin, self._tasks, self._presence = site, admin, tasks, presence
         self._nodes: dict[str, _Node] = {}
         self._simulated = 0
         self._config = config
@@ -75,7 +78,8 @@ class Nodes:
         def find_pod(key: Key) -> Object | None:
             return self.agent(spec.name).pods.get(key)
 
-        runtime = SimulatedRuntime(self._simulated, self._plane.clock, self.scripts, find_pod)
+        number = self._presence.numbers.get(spec.name, self._simulated) if self._presence else self._simulated
+        runtime = SimulatedRuntime(number, self._site.clock, self.scripts, find_pod)
         self._simulated += 1
         if saved:
             runtime.load(saved)
@@ -89,11 +93,20 @@ class Nodes:
         if any(map(is_reserved, spec.labels)):
             await self._label(spec)
             spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
-        plane, spec = self._plane, spec._replace(config=self._config)
-        context, link = behind_link(plane.context(node_user(spec.name), "kubelet", self._tasks))
-        agent = Agent(context, spec, host, await host.runtime.machine(), partial(read_static_pod, context.gates))
-        self._nodes[spec.name] = _Node(agent, link)
-        plane.dialer.add(spec.name, Endpoint(agent), link.whole.is_set)
+        site, presence, spec = self._site, self._presence, spec._replace(config=self._config)
+        context, machine = site.context(node_user(spec.name), "kubelet", self._tasks), await host.runtime.machine()
+        link = Link(context.client.send)
+        if site.dialer:
+            context, link = behind_link(context)
+        elif presence and not spec.network:  # It has no network of its own, so its machine's address is its own.
+            machine = machine._replace(address=presence.address)
+        spec = presence.describe(spec) if presence else spec
+        agent = Agent(context, spec, host, machine, partial(read_static_pod, context.gates))
+        self._nodes[spec.name], endpoint = _Node(agent, link), Endpoint(agent)
+        if site.dialer:
+            site.dialer.add(spec.name, endpoint, link.whole.is_set)
+        if presence:
+            await presence.serve(spec.name, machine.address, endpoint, context.client)
         await agent.join()
 
     async def _label(self, spec: NodeSpec) -> None:
@@ -116,7 +129,7 @@ class Nodes:
 
     def _cut_network(self, name: str, cut: bool) -> None:
         if network := self.agent(name).spec.network:
-            self._plane.clock.count(self._tasks.spawn(network.partition(cut), "partition"), "partition")
+            self._site.clock.count(self._tasks.spawn(network.partition(cut), "partition"), "partition")
 
     def finish(self, pod: Key, exit_code: int = 0, *, container: str = "", oom: bool = False) -> None:
         """End a simulated pod's running containers, sidecars aside, or the one that is named."""
@@ -143,16 +156,38 @@ class Nodes:
 async def running_nodes(plane: ControlPlane, admin: Client, specs: Sequence[NodeSpec] = ()) -> AsyncIterator[Nodes]:
     """Yields once every node is Ready. `specs` take the place of the plain nodes that the settings ask for."""
     settings = plane.settings
-    config = read_kubelet_config(settings.kubelet_config)
-    specs = () if settings.api_only else specs or [NodeSpec(f"node-{number}") for number in range(settings.nodes)]
-    names = [spec.name for spec in specs]
+    server = server_id(settings.data_dir) if settings.etcd else ""
     async with AsyncExitStack() as stack:
-        # Left in reverse: the agents stop, then the containers, and only then do their volumes go.
+        try:
+            if settings.api_only:
+                specs = ()
+            elif server:
+                specs = [NodeSpec(name) for name in await claim_names(admin, server, settings.nodes)]
+            else:
+                specs = specs or [NodeSpec(f"node-{number}") for number in range(settings.nodes)]
+            names = [spec.name for spec in specs]
+            if not settings.api_only:
+                await retire_others(admin, set(names), server)
+            presence = await stack.enter_async_context(server_presence(plane, admin, names))
+            nodes = await stack.enter_async_context(started_nodes(plane, admin, presence, specs))
+        except ApiError as error:
+            raise UserError(f"the nodes cannot start: {error}") from None
+        yield nodes
+
+
+@asynccontextmanager
+async def started_nodes(
+    site: Site, admin: Client, presence: Presence, specs: Sequence[NodeSpec]
+) -> AsyncIterator[Nodes]:
+    """The same on a server and on a machine that has joined. `admin` sets the labels that a node may not."""
+    settings, names = site.settings, [spec.name for spec in specs]
+    config = read_kubelet_config(settings.kubelet_config)
+    async with AsyncExitStack() as stack:
+        # Left in reverse: the listeners close, the agents stop, then the containers, and only then do volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
-        real = await stack.enter_async_context(real_runtimes(settings, plane, names, config))
-        nodes = Nodes(plane, admin, await stack.enter_async_context(Tasks()), config)
-        if not settings.api_only:
-            await retire_others(admin, set(names))
+        real = await stack.enter_async_context(real_runtimes(settings, site, presence, names, config))
+        nodes = Nodes(site, admin, await stack.enter_async_context(Tasks()), config, presence)
+        stack.push_async_callback(presence.aclose)
         for name, spec in zip(names, specs, strict=True):
             try:
                 if name in real:
@@ -163,7 +198,8 @@ async def running_nodes(plane: ControlPlane, admin: Client, specs: Sequence[Node
                 else:
                     await nodes.add(spec)
             except ApiError as error:
-                advice = "" if plane.storage.store.failure else ". Start with --api-only to mend that"
+                can_mend = isinstance(site, ControlPlane) and not site.storage.store.failure
+                advice = ". Start with --api-only to mend that" if can_mend else ""
                 raise UserError(f"{name} may not join: {error}{advice}") from None
             await asyncio.sleep(0)
         yield nodes
@@ -176,13 +212,3 @@ def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncE
     disk = Disk(root / name)
     stack.callback(disk.close)
     return RealHost(runtime, stack.enter_context(Deputy()).acting_for(disk, but=["pods"]))
-
-
-async def retire_others(admin: Client, names: set[str]) -> None:
-    """Delete the Nodes of an earlier run that this one does not have, so that their pods are replaced at once."""
-    for node in await admin.list(NODES):
-        if RUNTIME_ANNOTATION in annotations_of(node) and name_of(node) not in names:
-            try:
-                await admin.delete(NODES, key_of(node))
-            except ApiError as error:
-                log.warning("%s no longer runs, but its Node stays: %s", name_of(node), error)

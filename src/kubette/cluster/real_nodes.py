@@ -1,7 +1,7 @@
 """Builds nodes that run real containers. Import it only where `why_unavailable` finds no reason against."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -55,6 +55,7 @@ async def real_nodes(
     cidrs: Sequence[str],
     *,
     program: str | None = None,
+    numbers: Mapping[str, int] = {},
 ) -> AsyncIterator[list[RealNode]]:
     """Start or adopt the nodes, each in a directory of its name. `cidrs` are the cluster's pod and Service ranges.
 
@@ -72,7 +73,8 @@ async def real_nodes(
             fabric = Fabric(await helpers[0].lasting_network("fabric"), cidrs)
             if helpers[0].adopted:
                 await fabric.enforce_partitions()  # Those of the run that crashed are over.
-            for number, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
+            for position, (stack, helper) in enumerate(zip(stacks, helpers, strict=True)):
+                number = numbers.get(helper.hostname, position)
                 await fabric.connect(number, helper.network, helper.hostname)
                 network = RoutedPodNetwork(helper.network, fabric, number)
                 running = OciRuntime.running(helper, network, images, clock, program=program)

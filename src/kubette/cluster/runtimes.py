@@ -11,10 +11,11 @@ from kubette.base.deputy import remove_tree
 from kubette.base.netns import NodeNetwork
 from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import local_address
-from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import SERVICE_PROXY
+from kubette.cluster.presence import Presence
 from kubette.cluster.settings import Settings
+from kubette.cluster.site import Site
 from kubette.node.images import ImageStore
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.oci.support import Unavailable, limitations, why_unavailable
@@ -31,7 +32,7 @@ class Started(NamedTuple):
 
 @asynccontextmanager
 async def real_runtimes(
-    settings: Settings, plane: ControlPlane, names: Sequence[str], config: KubeletConfig
+    settings: Settings, site: Site, presence: Presence, names: Sequence[str], config: KubeletConfig
 ) -> AsyncIterator[dict[str, Started]]:
     """The runtime of each node by its name, or none at all if pods are to be simulated."""
     async with AsyncExitStack() as stack:
@@ -44,7 +45,7 @@ async def real_runtimes(
                 await images.load_archive(archive)
             try:
                 if wanted:
-                    runtimes = await _start(stack, plane, data_dir, images, names, config)
+                    runtimes = await _start(stack, site, presence, data_dir, images, names, config)
             except Unavailable as reason:
                 if settings.runtime == "oci":
                     raise Unavailable(f"cannot use --runtime oci: {reason}") from None
@@ -56,13 +57,14 @@ async def real_runtimes(
 
 async def _start(
     stack: AsyncExitStack,
-    plane: ControlPlane,
+    site: Site,
+    presence: Presence,
     data_dir: DataDir,
     images: ImageStore,
     names: Sequence[str],
     config: KubeletConfig,
 ) -> dict[str, Started]:
-    settings = plane.settings
+    settings = site.settings
     if reason := why_unavailable(data_dir.path):
         raise Unavailable(reason)
     cidrs = [str(cidr) for cidr in (*settings.service_cidrs, *settings.pod_cidrs)]
@@ -71,21 +73,24 @@ async def _start(
     from kubette.cluster.real_nodes import real_nodes
     from kubette.network.settings import NetworkSettings
 
-    nodes = await stack.enter_async_context(real_nodes(data_dir.real_nodes, names, images, plane.clock, cidrs))
+    nodes = await stack.enter_async_context(
+        real_nodes(data_dir.real_nodes, names, images, site.clock, cidrs, numbers=presence.numbers)
+    )
     for limitation in limitations():
         log.warning("%s", limitation)
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
-    context = plane.context(SERVICE_PROXY, "kube-proxy", tasks)
+    context = site.context(SERVICE_PROXY, "kube-proxy", tasks)
     network = NetworkSettings(
         settings.service_cidrs,
         settings.pod_cidrs,
         cluster_domain=config.cluster_domain,
         resolv_conf=config.resolv_conf,
         publish_address=settings.publish_address,
-        reports_balancers=True,
+        reports_balancers=site.dialer is not None,
         api_loopback=local_address(settings),
     )
+    await presence.connect(context, nodes)
     started = {}
     for node in nodes:
         node_network = await start_node_network(context, node.name, node.namespace, network, node.fabric)

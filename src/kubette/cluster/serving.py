@@ -19,6 +19,7 @@ from kubette.base.pki import Authority, Credential, present
 from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import advertised_address, host_and_port, local_address
 from kubette.cluster.control_plane import ControlPlane
+from kubette.cluster.joining.shared_settings import add_shared_settings
 from kubette.cluster.renewal import keep_renewed
 from kubette.cluster.settings import Settings
 from kubette.network.settings import HOST_ADDRESSES, HOST_NAME
@@ -53,6 +54,7 @@ def frontend_of(plane: ControlPlane, make: Callable[..., Frontend] = Frontend) -
     add_health(routes, {"etcd": lambda: plane.storage.store.failure})
     add_version(routes, plane.settings.emulated_version)
     add_metrics(routes, plane.metrics)
+    add_shared_settings(routes, plane.settings)
     DiscoveryPages(routes, plane.catalog, plane.extensions)
     add_openapi(routes, plane.catalog)
     return make(

@@ -38,6 +38,9 @@ class Settings:
     disable_admission_plugins: tuple[str, ...] = ()
     scheduler_config: Path | None = None
     kubelet_config: Path | None = None
+    kubelet_port: int | None = None
+    """Where other machines' servers reach the nodes. Without one it is upstream's, or any if that is taken."""
+    overlay_port: int = 8472
     service_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.96.0.0/16"),)
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
     publish_address: str = "127.0.0.1"

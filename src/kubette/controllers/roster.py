@@ -55,6 +55,7 @@ CONTROLLERS = (
     Entry("job-controller", "batch.job.controller:Jobs", (ids.JOBS, ids.PODS)),
     Entry("local-path-provisioner", "storage.local:LocalProvisioner"),
     Entry("namespace-controller", "cluster.namespaces:NamespaceController"),
+    Entry("node-enrollment-controller", "node_enrollment:NodeEnrollment", (ids.CERTIFICATE_SIGNING_REQUESTS,)),
     Entry("node-ipam-controller", "cluster.node_ipam:NodeIpam"),
     Entry("node-lifecycle-controller", "cluster.node_lifecycle:NodeLifecycle"),
     Entry(

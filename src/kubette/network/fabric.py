@@ -95,16 +95,16 @@ class Fabric:
         self.cluster_versions = list(dict.fromkeys(cidr.version for cidr in self._taken))
         """The cluster's primary IP family comes first."""
         self.versions = list(dict.fromkeys([*self.cluster_versions, 4]))
-        self._ranges = {version: _free_range(version, self._taken) for version in self.versions}
+        self.ranges = {version: _free_range(version, self._taken) for version in self.versions}
         self.nodes: dict[str, int] = {}
         self.cut_off: set[str] = set()
         self._one_change = asyncio.Lock()
 
     def address_of(self, node: int, version: int = 4) -> Address:
-        return self._ranges[version][node + 2]
+        return self.ranges[version][node + 2]
 
     def router(self, version: int = 4) -> Address:
-        return self._ranges[version][1]
+        return self.ranges[version][1]
 
     async def connect(self, node: int, namespace: NetworkNamespace, name: str) -> None:
         """Plug a node in. One that is still plugged in from an earlier run is not disturbed."""
@@ -136,7 +136,7 @@ class Fabric:
             netlink.set_up(netlink.LOOPBACK),
             *(netlink.set_address(netlink.LOOPBACK, self.router(version)) for version in self.versions),
             # What is meant for the cluster never leaves it.
-            *(netlink.set_unreachable(cidr, last_resort=True) for cidr in (*self._taken, *self._ranges.values())),
+            *(netlink.set_unreachable(cidr, last_resort=True) for cidr in (*self._taken, *self.ranges.values())),
         )
 
     async def route(self, cidr: Network, node: int) -> None:

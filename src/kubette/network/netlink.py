@@ -104,9 +104,10 @@ def set_unreachable(to: Network, *, last_resort: bool = False) -> Request:
     return _route(to, _SCOPE_UNIVERSE, _UNREACHABLE, 0, metric)
 
 
-async def apply(namespace: NetworkNamespace, *requests: Request) -> None:
-    """Carry out requests in order, up to the first that fails."""
-    channel = await namespace.new_socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+async def apply(namespace: NetworkNamespace | None, *requests: Request) -> None:
+    """Carry out requests in order, up to the first that fails. Without a namespace they are for the host's."""
+    kind = socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
+    channel = await namespace.new_socket(*kind) if namespace else socket.socket(*kind)
     # The kernel does the work inside `send`, and takes tens of milliseconds to delete a link.
     await asyncio.to_thread(_exchange, channel, requests)
 

@@ -36,6 +36,9 @@ class NodeSpec(NamedTuple):
     network: NodeNetwork | None = None
     """A simulated node has none."""
     config: KubeletConfig = KubeletConfig()
+    annotations: Mapping[str, str] = {}
+    port: int = 0
+    """Of its HTTPS server, if it has one."""
 
 
 def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
@@ -60,6 +63,7 @@ def new_node(spec: NodeSpec, machine: Machine, runtime: str) -> Object:
             "annotations": {
                 RUNTIME_ANNOTATION: runtime,
                 "volumes.kubernetes.io/controller-managed-attach-detach": "true",
+                **spec.annotations,
             },
         },
         "spec": {},
@@ -79,6 +83,7 @@ def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: 
             *({"type": "InternalIP", "address": each} for each in (machine.address, *machine.other_addresses)),
             {"type": "Hostname", "address": spec.name},
         ],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": spec.port}},
         "nodeInfo": (old.get("nodeInfo") or {})
         | {
             "architecture": spec.labels.get("kubernetes.io/arch", machine.architecture),
