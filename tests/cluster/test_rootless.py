@@ -79,7 +79,8 @@ def test_it_says_what_it_cannot_enforce(kubectl, home):
         kubectl,
         pod("limited", busy, container=limits),
         pod("stranger", "true", securityContext={"runAsUser": 1_000_000}),
-        pod("privileged", "ls /dev/null; echo end", container={"securityContext": {"privileged": True}}),
+        pod("tokenless", "true", securityContext={"runAsUser": 1_000_000}, automountServiceAccountToken=False),
+        pod("privileged", "ls /dev/null; echo end; sleep 600", container={"securityContext": {"privileged": True}}),
     )
     printed(kubectl, "limited")
     assert printed(kubectl, "privileged") == ["/dev/null"]
@@ -87,7 +88,8 @@ def test_it_says_what_it_cannot_enforce(kubectl, home):
     (event,) = wait_until(lambda: kubectl.json("get", "events", selector)["items"], "the warning")
     assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "limited")
     assert "without its cpu and memory limit" in event["message"]
-    wait_until(lambda: "widen the range in /etc/subuid" in kubectl("get", "pod/stranger", "-ojson"), "the refusal")
+    for name in ("stranger", "tokenless"):
+        wait_until(lambda name=name: "widen the range in /etc/subuid" in kubectl("describe", "pod", name), "a refusal")
 
     summary = json.loads(kubectl("get", "--raw=/api/v1/nodes/node-0/proxy/stats/summary"))
     (container,) = next(each for each in summary["pods"] if each["podRef"]["name"] == "limited")["containers"]
@@ -132,5 +134,5 @@ def test_many_services_lead_from_one_node_to_another(kubectl):
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}
     create(kubectl, service, pod("web", "echo page > /tmp/index.html; exec httpd -f -h /tmp"))
     fetch = "until timeout 1 wget -qO- $WEB_SERVICE_HOST:$port 2>&-; do sleep 0.1; done"
-    create(kubectl, pod("visitor", f"for port in 1 1000; do {fetch}; done; echo end", "node-1"))
+    create(kubectl, pod("visitor", f"for port in 1 1000; do {fetch}; done; echo end; sleep 600", "node-1"))
     assert printed(kubectl, "visitor") == ["page", "page"]

@@ -37,6 +37,9 @@ class Deputy:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._lock:
             self._end()
 

@@ -70,6 +70,17 @@ def id_map(file: Path) -> list[str]:
     return [str(number) for number in numbers]
 
 
+def change_owner(file: Path | int, user: int, group: int) -> None:
+    """As lchown, but it explains an id that the namespace does not have."""
+    try:
+        os.chown(file, user, group, follow_symlinks=isinstance(file, int))
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        whose = " and ".join(f"{kind} {number}" for kind, number in (("user", user), ("group", group)) if number > 0)
+        raise OSError(f"cannot give a file to {whose} without root: widen the range in {USERS} and {GROUPS}") from None
+
+
 def enter_user_namespace() -> None:
     """Become root of a new one. The process must have one thread, and no child that it could lose."""
     import ctypes

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kubette.base.subordinate import in_user_namespace
+from kubette.base.subordinate import change_owner, in_user_namespace
 from kubette.node.images.errors import ImageError
 
 MAX_DEPTH = 256
@@ -38,14 +38,7 @@ class Attributes(NamedTuple):
 
     def apply(self, path: Path) -> None:
         # A change of owner clears setuid bits and capabilities, so it comes first.
-        try:
-            os.chown(path, self.uid, self.gid, follow_symlinks=False)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            raise ImageError(
-                f"the owner {self.uid}:{self.gid} is beyond your ranges in /etc/subuid and /etc/subgid: add larger ones"
-            ) from None
+        change_owner(path, self.uid, self.gid)
         if not path.is_symlink():
             path.chmod(stat.S_IMODE(self.mode))
         for name, value in self.xattrs.items():

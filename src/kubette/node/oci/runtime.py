@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from kubette.api.streams import Console
 from kubette.base.clock import Clock
+from kubette.base.deputy import Deputy
 from kubette.base.netns import PodNetwork
 from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
@@ -93,6 +94,7 @@ class OciRuntime:
         self._watcher = FileWatcher()
         self.files = OciFiles(helper, self._containers.values)
         self._processes = ProcessCounter(helper)
+        self._deputy = Deputy()
 
     @classmethod
     @asynccontextmanager
@@ -102,6 +104,7 @@ class OciRuntime:
         """Take over what an earlier run left on the node. `program` is crun if that is installed, else runc."""
         runtime = cls(helper, Engine(helper, program), await Abilities.of(helper), network, images, clock)
         async with runtime._node.tasks:
+            runtime._node.tasks.on_close(runtime._deputy.close)
             await runtime._take_over()
             try:
                 yield runtime
@@ -379,4 +382,5 @@ class OciRuntime:
     async def container_disk_usage(self, container_id: str) -> int:
         container = self._container(container_id)
         with _reported():
-            return log_bytes(container.log) + await asyncio.to_thread(bytes_used, container.bundle / "upper")
+            written = await asyncio.to_thread(self._deputy.call, bytes_used, container.bundle / "upper")
+            return log_bytes(container.log) + written

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from kubette.base.sub_paths import place_within
+from kubette.base.subordinate import change_owner
 from kubette.node.references import ConfigError
 from kubette.node.volumes.sources import File
 
@@ -46,7 +47,7 @@ def replace_files(directory: Path, files: Mapping[str, File], group: int | None)
         (version / name).write_bytes(file.content)
     for path in (version, *version.rglob("*")):
         made = wanted.get(str(path.relative_to(version))) or File(b"", 0o755 if group is None else 0o2755)
-        os.chown(path, made.owner, -1 if group is None else group)
+        change_owner(path, made.owner, -1 if group is None else group)
         path.chmod(made.mode)
     pending = directory / f"{_CURRENT}_tmp"
     pending.unlink(missing_ok=True)
@@ -113,7 +114,7 @@ def share_with_group(root: Path, group: int) -> None:
         descriptor = os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         try:
             mode = os.fstat(descriptor).st_mode
-            os.fchown(descriptor, -1, group)
+            change_owner(descriptor, -1, group)
             os.fchmod(descriptor, stat.S_IMODE(mode) | (_GROUP_DIRECTORY if stat.S_ISDIR(mode) else 0o660))
         finally:
             os.close(descriptor)
