@@ -76,7 +76,7 @@ class Nodes:
         """Run another simulated node."""
 
         def find_pod(key: Key) -> Object | None:
-            return self.agent(spec.name).pods.get(key)
+            return self.agent(spec.name).find_pod(key)
 
         number = self._presence.numbers.get(spec.name, self._simulated) if self._presence else self._simulated
         runtime = SimulatedRuntime(number, self._site.clock, self.scripts, find_pod)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kubette.api.checks import fields, one_of, required
+from kubette.api.checks import annotation_set, fields, label_set, named, one_of, required
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.api.objects import Object
@@ -16,19 +16,16 @@ from kubette.schema.config_files import read_file
 def read_static_pod(gates: frozenset[str], path: Path, node: str) -> Object:
     def check(root: Field) -> None:
         root.findings.gates = gates
-        header = fields(apiVersion=required(one_of("v1")), kind=required(one_of("Pod")))
-        header(root)
-        if not root["metadata"]["name"].value:
-            root["metadata"]["name"].required()
+        fields(apiVersion=required(one_of("v1")), kind=required(one_of("Pod")))(root)
+        required()(root["metadata"]["name"])
         if root.findings.errors:
             return
         _settle(root.value, node)
-        for name, rule in (("name", dns_subdomain), ("namespace", dns_label)):
-            for problem in rule(root["metadata"][name].value):
-                root["metadata"][name].invalid(problem)
+        identity = fields(name=named(dns_subdomain), namespace=named(dns_label))
+        fields(identity, labels=label_set, annotations=annotation_set)(root["metadata"])
         valid_new_pod(root)
-        if not root.findings.errors and (named := {resource.plural for resource, _ in pod_references(root.value)}):
-            root["spec"].forbidden(f"static pods may not reference {', '.join(sorted(named))}")
+        if not root.findings.errors and (kinds := {resource.plural for resource, _ in pod_references(root.value)}):
+            root["spec"].forbidden(f"static pods may not reference {', '.join(sorted(kinds))}")
 
     pod = read_file(path, "static pod", schema_of("v1", "Pod"), check)
     pod.pop("status", None)

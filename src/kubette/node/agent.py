@@ -95,6 +95,9 @@ class Agent(Reconciler):
     def pods(self) -> Cache:
         return self.informers.informer(PODS, fields=self._fields).cache
 
+    def find_pod(self, key: Key) -> Object | None:
+        return self._static.get(key) or self.pods.get(key)
+
     def worker_of(self, pod: Key) -> PodWorker | None:
         return self.workers.get(_work_keys(found)[0]) if (found := self.pods.get(pod)) else None
 

@@ -118,6 +118,9 @@ class StaticPods:
             self._store(key, pod | {"status": status | {"qosClass": qos_class(pod)}})
         return self._pods[key]
 
+    def get(self, key: Key) -> Object | None:
+        return self._pods.get(key)
+
     def has(self, pod: Object) -> bool:
         return key_of(pod) in self._pods and uid_of(self._pods[key_of(pod)]) == uid_of(pod)
 
