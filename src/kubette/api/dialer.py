@@ -29,7 +29,7 @@ class NodeUsage(NamedTuple):
     window: float
     """The seconds over which CPU use was averaged, at most."""
     total: Usage
-    """The sum over the node's containers."""
+    """Of the whole machine."""
     pods: Mapping[Key, Mapping[str, Usage]]
     """The running containers of each pod that has some, by name."""
 

@@ -22,6 +22,7 @@ class DataDir:
         self.identity = path / "node.json"
         """Of a joined node."""
         self.images = path / "images"
+        self.hosts = path / "certs.d"
         self.real_nodes = path / "oci"
         self.volumes = path / "volumes"
         self.claims = path / "claims"

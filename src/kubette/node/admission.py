@@ -9,6 +9,7 @@ from kubette.node.lifecycle import Waiting
 from kubette.node.sysctls import is_allowed
 from kubette.rules.affinity import may_run_on
 from kubette.rules.ports import HostPort, clash, host_ports
+from kubette.rules.qos import qos_class
 from kubette.rules.resources import amounts_of, pod_requests
 from kubette.rules.taints import taints_of, untolerated
 
@@ -36,12 +37,8 @@ def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls
             return Waiting("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
     if (system := dig(spec, "os", "name")) and system != labels.get("kubernetes.io/os"):
         return Waiting("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
-    allocatable = amounts_of(dig(node, "status", "allocatable"))
-    for resource, wanted in claim.amounts.items():
-        capacity = _number(resource, allocatable.get(resource, Quantity()))
-        if (used := sum(other.amounts.get(resource, 0) for other in others)) + wanted > capacity:
-            figures = f"requested: {wanted}, used: {used}, capacity: {capacity}"
-            return Waiting(f"OutOf{resource}", f"Node didn't have enough resource: {resource}, {figures}")
+    if lacking := shortfall(pod, node, others):
+        return lacking
     if not may_run_on(spec, name_of(node), labels):
         return _unmet("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
     if any(clash(port, taken) for port in claim.ports for other in others for taken in other.ports):
@@ -49,6 +46,25 @@ def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls
     if untolerated(taints_of(node, "NoExecute"), spec.get("tolerations") or ()):
         return _unmet("TaintToleration", "node(s) had taints that the pod didn't tolerate")
     return None
+
+
+def shortfall(pod: Object, node: Object, others: Collection[Claim]) -> Waiting | None:
+    allocatable = amounts_of(dig(node, "status", "allocatable"))
+    for resource, wanted in claim_of(pod).amounts.items():
+        capacity = _number(resource, allocatable.get(resource, Quantity()))
+        if (used := sum(other.amounts.get(resource, 0) for other in others)) + wanted > capacity:
+            figures = f"requested: {wanted}, used: {used}, capacity: {capacity}"
+            return Waiting(f"OutOf{resource}", f"Node didn't have enough resource: {resource}, {figures}")
+    return None
+
+
+def refusal_under_pressure(pod: Object, pressures: Sequence[str]) -> Waiting | None:
+    """A shortage of memory alone bars only the pods that ask for nothing and do not tolerate it."""
+    if list(pressures) == ["MemoryPressure"]:
+        taint = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}
+        if qos_class(pod) != "BestEffort" or not untolerated([taint], pod["spec"].get("tolerations") or ()):
+            return None
+    return Waiting("Evicted", f"The node had condition: [{' '.join(pressures)}]. ") if pressures else None
 
 
 def _unmet(predicate: str, why: str) -> Waiting:

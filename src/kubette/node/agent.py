@@ -7,17 +7,22 @@ from pathlib import Path
 
 from kubette.api.ids import NODES, PODS
 from kubette.api.objects import Key, Object, dig, is_terminating, key_of, name_of, namespace_of, uid_of
+from kubette.api.quantity import parse_quantity
 from kubette.api.status import ApiError, Conflict, NotFound
 from kubette.base.clock import Instant
 from kubette.control.cache import Cache
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.node.admission import Claim, claim_of, refusal
+from kubette.node.admission import Claim, claim_of, refusal, refusal_under_pressure
 from kubette.node.allocation import as_allocated, reported_by, resize_refusal
+from kubette.node.health.monitor import Monitor
+from kubette.node.health.preemption import make_room
+from kubette.node.health.victims import is_critical
 from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
+from kubette.node.kubelet_config import with_defaults
 from kubette.node.lifecycle import NEVER, Waiting, container_statuses
-from kubette.node.node_status import NodeSpec, capacity_of
+from kubette.node.node_status import NodeSpec, allocatable_of, capacity_of, check_reserved
 from kubette.node.parts import Parts
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
@@ -48,14 +53,17 @@ class Agent(Reconciler):
     def __init__(self, context: Context, spec: NodeSpec, host: Host, machine: Machine, read_pod: ReadPod) -> None:
         super().__init__(context)
         self.events.host = spec.name
+        spec = spec._replace(config=with_defaults(spec.config, is_real=host.disk is not None))
         self.spec, self.host = spec, host
+        capacity = capacity_of(spec, machine)
+        check_reserved(capacity, spec)
         self._fields = f"spec.nodeName={spec.name}"
         self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
         self._parts = Parts(
             spec,
             host,
             machine.address,
-            capacity_of(spec, machine),
+            allocatable_of(capacity, spec.config),
             self.client,
             self.clock,
             self.tasks,
@@ -68,12 +76,16 @@ class Agent(Reconciler):
         self.workers: dict[Key, PodWorker] = {}
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
+        self._awaiting_room: set[Key] = set()
+        memory = parse_quantity(capacity["memory"]).units
+        self.monitor = Monitor(context, spec, host, memory, self.workers, self._heartbeat.publish)
 
     def triggers(self) -> Iterable[Trigger]:
         return (Trigger(PODS, _work_keys, fields=self._fields),)
 
     async def join(self) -> None:
         """Register the node, take over what runs on it, and go to work."""
+        await self.monitor.begin()
         await self._heartbeat.register()
         self.host.runtime.on_exit(self._exited)
         for sandbox in await self.host.runtime.list_sandboxes():
@@ -90,6 +102,7 @@ class Agent(Reconciler):
         if files := self.host.runtime.files:
             self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
         self.start()
+        self.monitor.start()
 
     @property
     def pods(self) -> Cache:
@@ -163,13 +176,22 @@ class Agent(Reconciler):
             return False
         is_new = key not in self._claims and key not in self._left_over
         if is_new and not (is_finished(pod) or is_terminating(pod)) and (refused := await self._admit(key, pod)):
+            if is_critical(pod) and refused.reason.startswith("OutOf") and self._make_room(pod):
+                self._awaiting_room.add(key)
+                return False
             await self._set_status(pod, rejected_status(pod, refused, self.clock.now()))
             self.events.warning(pod, *refused)
             return False
         self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), lambda: self.queue.add(key))
         return True
 
+    def _make_room(self, pod: Object) -> bool:
+        claims = {self.workers[key]: claim for key, claim in self._claims.items() if key in self.workers}
+        return make_room(pod, self._heartbeat.node, claims, self.spec.config.allowed_unsafe_sysctls)
+
     async def _admit(self, key: Key, pod: Object) -> Waiting | None:
+        if not is_critical(pod) and (refused := refusal_under_pressure(pod, self.monitor.pressure.conditions)):
+            return refused
         if refusal(pod, self._heartbeat.node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
             # The scheduler may have seen a change to the Node that has not come here yet.
             node = await self.client.get(NODES, Key("", self.spec.name))
@@ -185,6 +207,8 @@ class Agent(Reconciler):
         ended = old and (new is None or is_finished(new) or uid_of(new) != uid_of(old))
         if old and ended and self._claims.pop(_work_keys(old)[0], None):
             self._retry_resizes()
+            while self._awaiting_room:
+                self.queue.add(self._awaiting_room.pop())
         if new and not is_finished(new) and dig(new, "status", "startTime") and _work_keys(new)[0] not in self._claims:
             self._claims[_work_keys(new)[0]] = claim_of(as_allocated(new, reported_by(new)))
 

@@ -2,24 +2,22 @@
 
 import socket
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 
 import msgspec
 
-from kubette.api.dialer import LogOptions, NodeUsage, Page, Usage
+from kubette.api.dialer import LogOptions, NodeUsage, Page
 from kubette.api.ids import PODS
-from kubette.api.objects import Key, Object, dig, key_of
+from kubette.api.objects import Key, Object, dig
 from kubette.api.status import BadRequest, NotFound
 from kubette.api.streams import Connect, Run
-from kubette.api.timestamps import format_time
 from kubette.node import streams
 from kubette.node.agent import Agent
+from kubette.node.health.reports import node_usage, resource_metrics, summary
 from kubette.node.lifecycle import container_statuses
-from kubette.node.runtime import ContainerStats, RuntimeFailure
+from kubette.node.runtime import RuntimeFailure
 
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 _WAITING_FOR = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
-# CPU use is the difference of two samples, which must be this far apart.
-_SHORTEST_WINDOW, _LONGEST_WINDOW = 0.5, 60
 
 
 def logged_run(status: Object, pod: str, container: str, *, previous: bool) -> str:
@@ -40,8 +38,8 @@ def logged_run(status: Object, pod: str, container: str, *, previous: bool) -> s
 
 class Endpoint:
     def __init__(self, agent: Agent) -> None:
-        self._agent, self._runtime, self._clock = agent, agent.host.runtime, agent.clock
-        self._samples: dict[str, ContainerStats] = {}
+        self._agent, self._runtime = agent, agent.host.runtime
+        self._meter = agent.monitor.meter
 
     async def logs(
         self, pod: Key, container: str, options: LogOptions, *, previous: bool = False
@@ -81,59 +79,26 @@ class Endpoint:
                 return Page("text/plain", b"ok")
             case "/configz":
                 return _json({"kubeletconfig": self._agent.spec.config})
+            case "/pods":
+                pods = [
+                    w.pod | {"status": w.status()} if w.facts.slots else w.pod for w in self._agent.workers.values()
+                ]
+                return _json({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": pods})
             case "/stats/summary":
-                return _json(_summary(self._agent.spec.name, await self.usage()))
+                return _json(await self._summary())
+            case "/metrics/resource":
+                return Page(_PROMETHEUS_TEXT, resource_metrics(await self._meter.sample()).encode())
         raise NotFound(f"a kubette node does not serve {path}")
 
     async def usage(self) -> NodeUsage:
-        running = {
-            slot.current.id: (key_of(worker.pod), slot.name)
-            for worker in self._agent.workers.values()
-            for slot in worker.facts.slots
-            if slot.current and slot.running
-        }
-        before, after = self._samples, await self._sample(list(running))
-        if not all(_rate(before.get(run), stats) is not None for run, stats in after.items()):
-            await self._clock.sleep(_SHORTEST_WINDOW)
-            before, after = after, await self._sample(list(after))
-        self._samples = after
-        pods: dict[Key, dict[str, Usage]] = {}
-        for run, stats in after.items():
-            pod, name = running[run]
-            pods.setdefault(pod, {})[name] = Usage(_rate(before.get(run), stats) or 0, stats.memory_working_set_bytes)
-        total = Usage(*map(sum, zip(*(usage for each in pods.values() for usage in each.values()), strict=True)))
-        spans = [stats.at - before[run].at for run, stats in after.items() if stats.cpu_nanocores is None]
-        return NodeUsage(self._clock.now(), max(spans, default=_SHORTEST_WINDOW), total, pods)
+        return node_usage(await self._meter.with_rates())
 
-    async def _sample(self, runs: list[str]) -> dict[str, ContainerStats]:
-        samples = {}
-        for run in runs:
-            # It may just have ended.
-            with suppress(RuntimeFailure, OSError):
-                samples[run] = await self._runtime.container_stats(run)
-        return samples
+    async def _summary(self) -> Object:
+        sample = await self._meter.with_rates()
+        sample = sample._replace(pods=[await self._meter.with_disk(pod) for pod in sample.pods])
+        image_bytes = sum(image.size for image in await self._runtime.list_images())
+        return summary(self._agent.spec.name, sample, self._agent.monitor.memory_bytes, image_bytes)
 
 
 def _json(value: object) -> Page:
     return Page("application/json", msgspec.json.encode(value))
-
-
-def _summary(name: str, usage: NodeUsage) -> Object:
-    def stats(used: Usage) -> Object:
-        time = format_time(usage.at)
-        cpu = {"time": time, "usageNanoCores": used.cpu_nanocores}
-        return {"cpu": cpu, "memory": {"time": time, "workingSetBytes": used.memory_bytes}}
-
-    pods = [
-        {"podRef": pod._asdict(), "containers": [{"name": each, **stats(used)} for each, used in containers.items()]}
-        for pod, containers in usage.pods.items()
-    ]
-    return {"node": {"nodeName": name, **stats(usage.total)}, "pods": pods}
-
-
-def _rate(before: ContainerStats | None, after: ContainerStats) -> int | None:
-    if after.cpu_nanocores is not None:
-        return after.cpu_nanocores
-    if before and _SHORTEST_WINDOW <= (span := after.at - before.at) <= _LONGEST_WINDOW:
-        return max(0, int((after.cpu_nanoseconds - before.cpu_nanoseconds) / span))
-    return None

@@ -10,7 +10,7 @@ from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant, Renewal
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.node.node_status import NodeSpec, last_heartbeat, new_node, node_status
+from kubette.node.node_status import PRESSURES, Health, NodeSpec, last_heartbeat, new_node, node_status
 from kubette.node.runtime import Machine, Runtime, RuntimeFailure
 
 log = logging.getLogger(__name__)
@@ -32,12 +32,14 @@ class Heartbeat(Reconciler):
     ) -> None:
         """`connected` is called when the node has got its pod ranges."""
         super().__init__(context)
+        self.events.host = spec.name
         self._spec, self._runtime, self._machine, self._connected = spec, runtime, machine, connected
         self._key, self._lease_key = Key("", spec.name), Key("kube-node-lease", spec.name)
         self._fields = f"metadata.name={spec.name}"
         self._version = ""
         self._lease: Object | None = None
         self._renewed: Instant = 0
+        self._health = Health()
         self._cidrs: list[str] = []
         self.node: Object = {}
         """As it was last seen."""
@@ -64,6 +66,16 @@ class Heartbeat(Reconciler):
         await self._take_cidrs()
         self.start()
 
+    def publish(self, health: Health) -> Object:
+        """Returns the Node."""
+        before, self._health = self._health, health
+        if self.node and health != before:
+            self.queue.add(self._key)
+            for kind in sorted({*health.pressures} ^ {*before.pressures}):
+                reason = f"NodeHas{PRESSURES[kind][kind in before.pressures]}"
+                self.events.normal(self.node, reason, f"Node {self._spec.name} status is now: {reason}")
+        return self.node
+
     def resume(self) -> None:
         self.queue.add(self._key)
         self.queue.add(self._lease_key)
@@ -83,7 +95,7 @@ class Heartbeat(Reconciler):
             return _after(self.clock.now(), RENEW_SECONDS)
 
     def _status(self, old: Object, heartbeat: Instant) -> Object:
-        return node_status(old, self._spec, self._machine, self._version, heartbeat)
+        return node_status(old, self._spec, self._machine, self._version, self._health, heartbeat)
 
     async def _report(self) -> Instant:
         await self._take_cidrs()

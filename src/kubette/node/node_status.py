@@ -9,20 +9,36 @@ from kubette.api.quantity import Quantity
 from kubette.api.timestamps import format_time, parse_time
 from kubette.api.versions import KUBERNETES_VERSION
 from kubette.base.clock import Instant
+from kubette.base.errors import UserError
 from kubette.base.netns import NodeNetwork
+from kubette.node.health.thresholds import DISK, MEMORY, RESOURCES, level
 from kubette.node.kubelet_config import KubeletConfig
-from kubette.node.runtime import Machine
-from kubette.rules.resources import amounts_of, resource_list
+from kubette.node.runtime import ImageStatus, Machine
+from kubette.rules.resources import Amounts, added, amounts_of, resource_list
 
 RUNTIME_ANNOTATION = "kubette.dev/runtime"
 """Marks the Nodes that kubette itself runs."""
 
-_CONDITIONS = (
-    ("MemoryPressure", False, "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
-    ("DiskPressure", False, "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
-    ("PIDPressure", False, "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
-    ("Ready", True, "KubeletReady", "kubelet is posting ready status"),
-)
+_MOST_NAMES_OF_AN_IMAGE = 5
+PRESSURES = {
+    "MemoryPressure": ("InsufficientMemory", "SufficientMemory"),
+    "DiskPressure": ("DiskPressure", "NoDiskPressure"),
+    "PIDPressure": ("InsufficientPID", "SufficientPID"),
+}
+"""What a node has, with and without each. Reasons are made of these."""
+_MESSAGES = {
+    "InsufficientMemory": "insufficient memory available",
+    "SufficientMemory": "sufficient memory available",
+    "DiskPressure": "disk pressure",
+    "NoDiskPressure": "no disk pressure",
+    "InsufficientPID": "insufficient PID available",
+    "SufficientPID": "sufficient PID available",
+}
+
+
+class Health(NamedTuple):
+    pressures: Sequence[str] = ()
+    images: Sequence[ImageStatus] = ()
 
 
 class NodeSpec(NamedTuple):
@@ -46,11 +62,40 @@ def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
         "cpu": Quantity.of(machine.cpus),
         "memory": Quantity.of(machine.memory_bytes, "binary"),
         "ephemeral-storage": Quantity.of(machine.storage_bytes, "binary"),
-        "pods": Quantity.of(spec.config.max_pods or KubeletConfig().max_pods),
+        "pods": Quantity.of(spec.config.max_pods),
     }
     for size, pool in machine.huge_pages.items():
         measured[f"hugepages-{Quantity.of(size, 'binary')}"] = Quantity.of(pool, "binary")
-    return resource_list(measured | amounts_of(spec.capacity))
+    capacity = measured | amounts_of(spec.capacity)
+    if (per_core := spec.config.pods_per_core) and "pods" not in spec.capacity:
+        capacity["pods"] = Quantity.of(min(spec.config.max_pods, per_core * capacity["cpu"].units))
+    return resource_list(capacity)
+
+
+def reserved_by(config: KubeletConfig) -> Amounts:
+    """For kubette and for the system."""
+    parts = (config.kube_reserved, config.system_reserved)
+    first, second = (
+        amounts_of({"cpu": p.cpu, "memory": p.memory, "ephemeral-storage": p.ephemeral_storage}) for p in parts
+    )
+    return added(first, second)
+
+
+def check_reserved(capacity: dict[str, str], spec: NodeSpec) -> None:
+    for name, reserved in reserved_by(spec.config).items():
+        if reserved.nanos > amounts_of(capacity)[name].nanos:
+            asked = f"kubeReserved and systemReserved take {reserved} of {name}"
+            raise UserError(f"{asked}, and {spec.name} has only {capacity[name]}")
+
+
+def allocatable_of(capacity: dict[str, str], config: KubeletConfig) -> dict[str, str]:
+    """What is neither reserved nor below a hard threshold."""
+    amounts, kept = amounts_of(capacity), reserved_by(config)
+    for signal in (MEMORY, DISK):
+        least = level((config.eviction_hard or {}).get(signal, "0"), amounts[RESOURCES[signal]].units)
+        kept[RESOURCES[signal]] += Quantity.of(least)
+    left = {name: amounts[name] - amount for name, amount in kept.items() if amount}
+    return capacity | {name: str(amount) if amount.nanos > 0 else "0" for name, amount in left.items()}
 
 
 def new_node(spec: NodeSpec, machine: Machine, runtime: str) -> Object:
@@ -72,13 +117,15 @@ def new_node(spec: NodeSpec, machine: Machine, runtime: str) -> Object:
     return node
 
 
-def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: str, heartbeat: Instant) -> Object:
+def node_status(
+    old: Object, spec: NodeSpec, machine: Machine, runtime_version: str, health: Health, heartbeat: Instant
+) -> Object:
     """Conditions and extended resources that others have added stay."""
     extended = {name: amount for name, amount in (old.get("capacity") or {}).items() if "/" in name}
     capacity = capacity_of(spec, machine) | extended
     status = old | {
         "capacity": capacity,
-        "allocatable": capacity,
+        "allocatable": allocatable_of(capacity, spec.config),
         "addresses": [
             *({"type": "InternalIP", "address": each} for each in (machine.address, *machine.other_addresses)),
             {"type": "Hostname", "address": spec.name},
@@ -97,9 +144,24 @@ def node_status(old: Object, spec: NodeSpec, machine: Machine, runtime_version: 
     if machine.handlers:
         status["runtimeHandlers"] = [{"name": name, "features": dict(has)} for name, has in machine.handlers.items()]
         status["features"] = {"supplementalGroupsPolicy": True}
-    for kind, state, reason, message in _CONDITIONS:
-        set_condition(status, kind, state, heartbeat, reason, message, lastHeartbeatTime=format_time(heartbeat))
+    beat = format_time(heartbeat)
+    for kind, (short, enough) in PRESSURES.items():
+        has = short if (state := kind in health.pressures) else enough
+        reason, message = f"KubeletHas{has}", f"kubelet has {_MESSAGES[has]}"
+        set_condition(status, kind, state, heartbeat, reason, message, lastHeartbeatTime=beat)
+    message = "kubelet is posting ready status"
+    set_condition(status, "Ready", True, heartbeat, "KubeletReady", message, lastHeartbeatTime=beat)
+    put(status, "images", _image_list(health.images, spec.config.node_status_max_images))
     return status
+
+
+def _image_list(images: Sequence[ImageStatus], most: int) -> list[Object]:
+    """The largest ones."""
+    entries = []
+    for image in sorted(images, key=lambda image: (-image.size, image.id))[: most if most >= 0 else None]:
+        entries.append(entry := {"names": [*image.repo_digests, *image.names][:_MOST_NAMES_OF_AN_IMAGE] or [image.id]})
+        put(entry, "sizeBytes", image.size)
+    return entries
 
 
 def last_heartbeat(status: Object) -> Instant:

@@ -44,6 +44,8 @@ class Facts(NamedTuple):
     ended: bool = False
     failure: Waiting | None = None
     """Why the node ended the pod."""
+    disrupted: bool = False
+    """Whether that was no fault of the pod's."""
     other_host_ips: Sequence[str] = ()
     resize_pending: Waiting | None = None
     resize_in_progress: Waiting | None = None
@@ -120,6 +122,8 @@ def _set_conditions(status: Object, pod: Object, facts: Facts, now: Instant) -> 
     report("Ready", not_ready or _closed_gates(pod, status))
     report("ContainersReady", not_ready)
     report("PodScheduled", None)
+    if facts.disrupted and facts.failure:
+        set_condition(status, "DisruptionTarget", True, now, "TerminationByKubelet", facts.failure.message, **common)
     for kind, why in (("PodResizePending", facts.resize_pending), ("PodResizeInProgress", facts.resize_in_progress)):
         if why and not facts.ending:
             set_condition(status, kind, True, now, *why, **common)

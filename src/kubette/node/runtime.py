@@ -198,6 +198,11 @@ class ImageStatus(NamedTuple):
     size: int = 0
     user: str = ""
     """As the image states it: `name`, `uid` or `uid:gid`. Empty means root."""
+    names: Sequence[str] = ()
+    pinned: bool = False
+    """It cannot be pulled again, so it is never collected."""
+    in_use: bool = False
+    """Only `list_images` tells."""
 
 
 class ExecResult(NamedTuple):
@@ -213,6 +218,25 @@ class ContainerStats(NamedTuple):
     memory_working_set_bytes: int
     cpu_nanocores: int | None = None
     """The present rate, if the runtime knows it."""
+    processes: int = 0
+    """Threads count too."""
+
+
+class DiskStats(NamedTuple):
+    capacity_bytes: int
+    available_bytes: int
+    used_bytes: int
+    inodes: int
+    free_inodes: int
+
+
+class MachineStats(NamedTuple):
+    started_at: Instant
+    used: ContainerStats
+    """By all that runs on the machine, in a pod or not."""
+    disk: DiskStats
+    """Where its images and containers are."""
+    most_processes: int
 
 
 class Machine(NamedTuple):
@@ -268,6 +292,8 @@ class Runtime(Protocol):
 
     async def machine(self) -> Machine: ...
 
+    async def machine_stats(self) -> MachineStats: ...
+
     def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
         """Call back, on the event loop, each time a container has exited."""
 
@@ -313,6 +339,12 @@ class Runtime(Protocol):
 
     async def pull_image(self, reference: str, credentials: Sequence[Credentials] = ()) -> ImageStatus:
         """Try each of the credentials in turn. Raises ImagePullFailure."""
+
+    async def list_images(self) -> list[ImageStatus]:
+        """Those that take room on the node."""
+
+    async def remove_image(self, image_id: str) -> None:
+        """An image that is in use is refused."""
 
     def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
         """Both output streams, as `kubectl logs` prints them."""

@@ -65,6 +65,13 @@ class PodWorker:
         self._containers.hasten()
         self._changed()
 
+    def evict(self, why: Waiting, grace: float) -> None:
+        """End the pod for the node's sake, and fail it."""
+        self._parts.events.warning(self.pod, *why)
+        self._stop_by = min(self._stop_by, self._parts.clock.now() + grace)
+        self.facts = self.facts._replace(failure=why, disrupted=True)
+        self._changed()
+
     async def step(self, pod: Object | None) -> Instant:
         """Do what is due for the pod as it is now, None if it is gone. Returns when more will be due."""
         if pod and _inputs(pod) != _inputs(self.pod):

@@ -10,6 +10,8 @@ import msgspec
 from kubette.api.checks import Rule, all_of, each, each_value, fields, one_of, required
 from kubette.api.fields import Field
 from kubette.api.objects import Object
+from kubette.api.quantity import parse_quantity
+from kubette.api.timestamps import parse_duration
 from kubette.base.errors import UserError
 from kubette.schema.bodies import parse_yaml_documents
 from kubette.schema.decode import DecodeError, decode
@@ -28,6 +30,30 @@ _EXPECTED = {
     "integer": (int, "a whole number"),
     "boolean": (bool, "true or false"),
 }
+
+
+def reads_as(parse: Callable[[str], object], detail: str) -> Rule:
+    """A text that `parse` takes without a ValueError."""
+
+    def check(field: Field) -> None:
+        try:
+            parse(field.value)
+        except ValueError:
+            field.invalid(detail)
+
+    return check
+
+
+def _not_negative(parse: Callable[[str], float], example: str) -> Rule:
+    def read(text: str) -> None:
+        if parse(text) < 0:
+            raise ValueError(text)
+
+    return reads_as(read, f"must be {example}, and not negative")
+
+
+duration = _not_negative(parse_duration, "a duration such as 1m30s")
+quantity = _not_negative(lambda text: parse_quantity(text).millis, "a quantity such as 100Mi")
 
 
 def read_file(

@@ -17,7 +17,8 @@ from kubette.node.images import (
     Unauthorized,
     parse_reference,
 )
-from kubette.node.images.distribution import base_url, may_visit, proxy_for
+from kubette.node.images.distribution import may_visit, proxy_for
+from kubette.node.images.hosts import own_host
 from tests.node.images.building import ELSEWHERE, HERE, digest, file, leftovers, tar, zstd_compress
 from tests.support.images import PASSWORD, USERNAME, busybox_archive, registry
 from tests.support.programs import require
@@ -253,7 +254,7 @@ async def test_a_closed_port_is_unreachable(store):
 
 
 def test_plain_http_is_for_loopback_alone():
-    local, remote = (base_url(parse_reference(name)) for name in ("localhost:5000/app", "busybox"))
+    local, remote = (own_host(parse_reference(name).registry).url for name in ("localhost:5000/app", "busybox"))
     assert str(remote) == "https://registry-1.docker.io/v2/library/busybox/"
     assert may_visit(URL("https://example.com/"), local)
     assert may_visit(URL("http://[::1]:1/"), local)

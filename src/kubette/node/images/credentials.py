@@ -34,8 +34,8 @@ def credentials_for(reference: str, configs: Iterable[bytes | str]) -> list[Cred
     found: list[tuple[tuple[int, int], Credentials]] = []
     for config in configs:
         for key, entry in _entries(config):
-            host, path = _location(key)
-            if _covers(host, path, image) and (credentials := _read(key, entry)):
+            host, path = location(key)
+            if covers(host, path, image) and (credentials := _read(key, entry)):
                 found.append(((host.count("*"), -len(path)), credentials))
     found.sort(key=lambda match: match[0])
     return list(dict.fromkeys(credentials for _, credentials in found))
@@ -49,14 +49,14 @@ def _entries(config: bytes | str) -> Iterator[tuple[str, Any]]:
         log.warning("ignoring a pull secret that is not a Docker config")
 
 
-def _location(key: str) -> tuple[str, str]:
+def location(key: str) -> tuple[str, str]:
     host, _, path = key.removeprefix("https://").removeprefix("http://").partition("/")
     if path.startswith(("v1/", "v2/")):
         path = path[3:]
     return DEFAULT_REGISTRY if host == "index.docker.io" else host, path
 
 
-def _covers(host: str, path: str, image: Reference) -> bool:
+def covers(host: str, path: str, image: Reference) -> bool:
     if not image.repository.startswith(path):
         return False
     if host == image.registry:

@@ -17,11 +17,11 @@ from yarl import URL
 from kubette import __version__
 from kubette.node.images.credentials import Credentials
 from kubette.node.images.errors import ImageError, ImageNotFound, RegistryUnreachable, Unauthorized
+from kubette.node.images.hosts import RegistryHost
 from kubette.node.images.manifests import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, decode
-from kubette.node.images.reference import DEFAULT_REGISTRY, Reference
+from kubette.node.images.reference import Reference
 
 MAX_REDIRECTS = 10
-_DEFAULT_REGISTRY_HOST = "registry-1.docker.io"
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -37,14 +37,11 @@ def is_loopback(url: URL) -> bool:
         return url.host == "localhost"
 
 
-def base_url(reference: Reference) -> URL:
-    host = _DEFAULT_REGISTRY_HOST if reference.registry == DEFAULT_REGISTRY else reference.registry
-    return URL(f"https://{host}/v2/{reference.repository}/")
-
-
 def may_visit(url: URL, registry: URL) -> bool:
-    """Whether a registry may send us there. Plain HTTP stays between this machine's own programs."""
-    return url.scheme == "https" or (url.scheme == "http" and is_loopback(url) and is_loopback(registry))
+    """Whether a registry may send us there. Plain HTTP stays on loopback, or on a host that is set up for it."""
+    if url.scheme != "http":
+        return url.scheme == "https"
+    return is_loopback(registry) if is_loopback(url) else registry.scheme == "http" and url.host == registry.host
 
 
 def proxy_for(url: URL) -> str | None:
@@ -96,19 +93,19 @@ async def _refusal(response: aiohttp.ClientResponse) -> ImageError:
 
 class Repository:
     def __init__(
-        self, reference: Reference, credentials: Credentials | None, tls: ssl.SSLContext | None, timeout: float
+        self, reference: Reference, host: RegistryHost, credentials: Credentials | None, timeout: float
     ) -> None:
-        try:
-            self._base = base_url(reference)
-        except ValueError as error:
-            raise RegistryUnreachable(f"{reference.registry} is not an address: {error}") from None
+        self._base = host.url / reference.repository
+        self._host = host
+        # A mirror of several registries learns from this which one is meant.
+        self._query = {"ns": reference.registry} if host.is_mirror else {}
         self._reference = reference
         self._credentials = credentials
         self._timeout = timeout
         self._authorization: str | None = None
         self._answered = False
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls or ssl.create_default_context()),
+            connector=aiohttp.TCPConnector(ssl=host.tls or ssl.create_default_context()),
             timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
             headers={"User-Agent": f"kubette/{__version__}", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -131,7 +128,7 @@ class Repository:
     @asynccontextmanager
     async def get(self, path: str) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. Failures of the network while its body is read are explained too."""
-        registry = self._reference.registry
+        registry = self._base.host_port_subcomponent
         try:
             async with await self._authorized(path) as response:
                 if response.status != 200:
@@ -146,15 +143,18 @@ class Repository:
         except ValueError as error:
             raise ImageError(f"{registry} sent an unusable link or token: {error}") from None
 
+    def _url(self, path: str) -> URL:
+        return (self._base / path).with_query(self._query)
+
     async def _authorized(self, path: str) -> aiohttp.ClientResponse:
         try:
-            response = await self._send(self._base / path, self._authorization)
+            response = await self._send(self._url(path), self._authorization)
         except aiohttp.ClientConnectionError as error:
             speaks_tls = self._answered or isinstance(error, aiohttp.ClientConnectorCertificateError)
-            if speaks_tls or not is_loopback(self._base):
+            if speaks_tls or self._base.scheme == "http" or not is_loopback(self._base):
                 raise
             self._base = self._base.with_scheme("http")
-            response = await self._send(self._base / path, None)
+            response = await self._send(self._url(path), None)
         # Only the registry itself may ask for credentials. It asks again when a token runs out.
         if response.status == 401 and _origin(response.url) == _origin(self._base):
             challenges = _challenges(response)
@@ -167,7 +167,7 @@ class Repository:
                 self._authorization = self._credentials.basic
             else:
                 return response
-            response = await self._send(self._base / path, self._authorization)
+            response = await self._send(self._url(path), self._authorization)
         return response
 
     async def _token(self, challenge: dict[str, str]) -> str:
@@ -205,8 +205,10 @@ class Repository:
         self, url: URL, authorization: str | None, form: dict[str, str] | None = None
     ) -> aiohttp.ClientResponse:
         if not may_visit(url, self._base):
-            raise ImageError(f'refusing "{url.with_query(None)}": only registries on loopback may do without HTTPS')
+            raise ImageError(f'refusing "{url.with_query(None)}": a registry needs HTTPS, or an entry in hosts.toml')
         headers = {"Accept": ", ".join((*MANIFEST_TYPES, "*/*"))}
+        if _origin(url) == _origin(self._base):
+            headers |= self._host.headers
         if authorization:
             headers["Authorization"] = authorization
         response = await self._session.request(

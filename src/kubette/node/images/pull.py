@@ -20,7 +20,7 @@ from kubette.node.images.manifests import (
     read_config,
 )
 from kubette.node.images.reference import Reference, is_digest
-from kubette.node.images.staging import Stage
+from kubette.node.images.staging import Progress, Stage
 
 CONCURRENT_LAYERS = 3
 
@@ -42,7 +42,7 @@ async def resolve(repository: Repository, reference: Reference) -> tuple[str, Ma
 
 
 async def download(
-    repository: Repository, manifest: Manifest, stage: Stage, stored: Callable[[str], Path]
+    repository: Repository, manifest: Manifest, stage: Stage, stored: Callable[[str], Path], progress: Progress
 ) -> tuple[Config, dict[str, Path]]:
     """The image's config, and its layers by diff_id. `stored` tells where a layer would be if it were here already."""
     blobs = manifest.layers or []
@@ -54,10 +54,11 @@ async def download(
         path = layers[diff_id]
         with suppress(FileNotFoundError):
             path.hardlink_to(stored(diff_id))  # The link keeps it, should its image be removed meanwhile.
+            progress(blob.digest, blob.size, blob.size)
             return
         with explained(f"layer {blob.digest}"):
             async with slots:
-                await _save(repository, blob, path, stage)
+                await _save(repository, blob, path, stage, progress)
             await stage.run(check_blob, path, blob.digest, blob.size, stage.abandoned)
             await stage.run(check_diff_id, path, diff_id, stage.abandoned)
 
@@ -75,11 +76,12 @@ async def _document(repository: Repository, kind: str, descriptor: Descriptor) -
     return check_content(content, descriptor.digest, descriptor.size)
 
 
-async def _save(repository: Repository, blob: Descriptor, path: Path, stage: Stage) -> None:
-    received = 0
+async def _save(repository: Repository, blob: Descriptor, path: Path, stage: Stage, progress: Progress) -> None:
+    progress(blob.digest, received := 0, blob.size)
     with path.open("xb") as file:
         async with repository.get(f"blobs/{blob.digest}") as response:
             async for chunk in response.content.iter_chunked(CHUNK_BYTES):
                 if (received := received + len(chunk)) > blob.size:
                     raise ImageError(f"size mismatch: the registry sends more than {blob.size} bytes")
                 await stage.run(file.write, chunk)
+                progress(blob.digest, received, blob.size)

@@ -7,12 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from kubette.base.deputy import remove_tree
 from kubette.node.images.manifests import Config
 
 T = TypeVar("T")
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Is told a layer's digest, how many of its bytes have come, and its size."""
 
 
 class Arrival(NamedTuple):
@@ -21,6 +23,7 @@ class Arrival(NamedTuple):
     config: Config
     layers: dict[str, Path]  # By diff_id.
     references: list[str]
+    pulled: bool = False
 
 
 @contextmanager

@@ -158,6 +158,9 @@ class NodeCgroups:
             return self._counter("cpuacct", path, "cpu.stat", "usage_usec") * 1000
         return self._counter("cpuacct", path, "cpuacct.usage")
 
+    def processes(self, path: str) -> int:
+        return self._counter("pids", path, "pids.current")
+
     def working_set_bytes(self, path: str) -> int:
         usage, idle = (
             ("memory.current", "inactive_file") if self._unified else ("memory.usage_in_bytes", "total_inactive_file")

@@ -15,6 +15,7 @@ from kubette.base.deputy import Deputy
 from kubette.base.netns import PodNetwork
 from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
+from kubette.node.health.linux import machine_stats
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
 from kubette.node.oci import records
 from kubette.node.oci.abilities import Abilities, huge_pages
@@ -39,6 +40,7 @@ from kubette.node.runtime import (
     InvalidImageName,
     LogOptions,
     Machine,
+    MachineStats,
     NotFound,
     Resources,
     RuntimeFailure,
@@ -68,7 +70,9 @@ def _reported(image_failure: type[RuntimeFailure] = RuntimeFailure) -> Iterator[
 
 
 def _image_status(image: Image) -> ImageStatus:
-    return ImageStatus(image.id, image.repo_digests, image.size, image.config.get("User", ""))
+    return ImageStatus(
+        image.id, image.repo_digests, image.size, image.config.get("User", ""), image.names, not image.pulled
+    )
 
 
 class OciRuntime:
@@ -127,6 +131,8 @@ class OciRuntime:
                 sandbox = self._sandboxes[status.sandbox_id]
                 self._containers[status.id] = Container(sandbox, bundle, status, record["stop_signal"])
                 await self._containers[status.id].take_over()
+                if image := self._images.find(status.image_id):
+                    await self._images.hold(image, self._sandboxes[status.sandbox_id].directory)
             else:
                 await erase_container(self._node, bundle)
 
@@ -206,6 +212,10 @@ class OciRuntime:
             enforces_limits=bool(self._helper.cgroups),
         )
 
+    async def machine_stats(self) -> MachineStats:
+        with _reported():
+            return machine_stats(self._helper.directory, self._node.clock.now())
+
     def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
         self._callbacks.append(callback)
 
@@ -274,6 +284,8 @@ class OciRuntime:
         with _reported():
             if (image := self._images.find(config.image)) is None:
                 raise RuntimeFailure(f'the image "{config.image}" is not on this node')
+            if sandbox := self._sandboxes.get(sandbox_id):
+                await self._images.hold(image, sandbox.directory)
             await self._images.unpack(image)
         return await self._change(sandbox_id, self._create_container(sandbox_id, config, image))
 
@@ -344,6 +356,16 @@ class OciRuntime:
         with _reported(ImagePullFailure):
             return _image_status(await self._images.pull(reference, credentials))
 
+    async def list_images(self) -> list[ImageStatus]:
+        with _reported():
+            in_use = await asyncio.to_thread(self._images.in_use)
+            return [_image_status(image)._replace(in_use=image.id in in_use) for image in self._images.list()]
+
+    async def remove_image(self, image_id: str) -> None:
+        with _reported():
+            if image := self._images.find(image_id):
+                await self._images.remove(image)
+
     async def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
         container = self._container(container_id)
         if container.log.exists():
@@ -377,7 +399,8 @@ class OciRuntime:
                 usage = await self._processes.usage(self._container(container_id).bundle)
             return ContainerStats(self._node.clock.now(), *usage)
         cgroups, known = self._node.cgroups, self._container(container_id).cgroup
-        return ContainerStats(self._node.clock.now(), cgroups.cpu_nanoseconds(known), cgroups.working_set_bytes(known))
+        used = cgroups.cpu_nanoseconds(known), cgroups.working_set_bytes(known)
+        return ContainerStats(self._node.clock.now(), *used, processes=cgroups.processes(known))
 
     async def container_disk_usage(self, container_id: str) -> int:
         container = self._container(container_id)

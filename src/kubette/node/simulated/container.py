@@ -110,7 +110,7 @@ class SimulatedContainer:
     def stats(self) -> ContainerStats:
         now, behaviour, last = self._clock.now(), self.behaviour, self._stats
         used = last.cpu_nanoseconds + int((now - last.at) * behaviour.cpu)
-        self._stats = ContainerStats(now, used, behaviour.memory, behaviour.cpu)
+        self._stats = ContainerStats(now, used, behaviour.memory, behaviour.cpu, processes=1)
         return self._stats
 
     async def logs(self, options: LogOptions) -> AsyncGenerator[bytes, None]:

@@ -20,11 +20,13 @@ from kubette.node.runtime import (
     ContainerConfig,
     ContainerStats,
     ContainerStatus,
+    DiskStats,
     ExecResult,
     ImageStatus,
     InvalidImageName,
     LogOptions,
     Machine,
+    MachineStats,
     NotFound,
     Resources,
     RuntimeFailure,
@@ -35,6 +37,7 @@ from kubette.node.simulated.container import KILLED, SimulatedContainer
 from kubette.node.simulated.scripts import Behaviour, Scripts
 
 _GIB = 2**30
+_INODES, _MOST_PROCESSES = 6_553_600, 32_768
 _NODE_ADDRESSES, _SPARE_POD_ADDRESSES = IPv4Address("198.18.0.1"), IPv4Address("100.64.0.0")
 # Not root, so that runAsNonRoot passes as it would with the image that the pod's author had in mind.
 _IMAGE_USER = "65532"
@@ -80,6 +83,8 @@ class SimulatedRuntime:
         self._networks = [ip_network((int(_SPARE_POD_ADDRESSES) + number * 256, 24))]
         self._taken: dict[str, int] = {}
         self._last_taken = 1
+        self._started_at = clock.now()
+        self._used = ContainerStats(self._started_at, 0, 0)
 
     def container(self, container_id: str) -> SimulatedContainer:
         if container_id not in self._containers:
@@ -95,6 +100,16 @@ class SimulatedRuntime:
 
     async def machine(self) -> Machine:
         return Machine(8, 32 * _GIB, 100 * _GIB, os_image="Simulated", address=str(_NODE_ADDRESSES + self._number))
+
+    async def machine_stats(self) -> MachineStats:
+        """All that it uses, its containers use."""
+        now, last, size = self._clock.now(), self._used, (await self.machine()).storage_bytes
+        running = [each.stats() for each in self._containers.values() if each.status.state == "running"]
+        rate, memory = sum(s.cpu_nanocores or 0 for s in running), sum(s.memory_working_set_bytes for s in running)
+        self._used = ContainerStats(now, last.cpu_nanoseconds + int((now - last.at) * rate), memory, rate, len(running))
+        logs = sum([await self.container_disk_usage(each) for each in self._containers])
+        disk = DiskStats(size, size - logs, logs, _INODES, _INODES - len(self._containers))
+        return MachineStats(self._started_at, self._used, disk, _MOST_PROCESSES)
 
     def on_exit(self, callback: Callable[[ContainerStatus], None]) -> None:
         self._callbacks.append(callback)
@@ -227,6 +242,13 @@ class SimulatedRuntime:
         parsed = _reference(reference)
         self._images.add(str(parsed))
         return _image(parsed)
+
+    async def list_images(self) -> list[ImageStatus]:
+        """A simulated image is only a name."""
+        return []
+
+    async def remove_image(self, image_id: str) -> None:
+        self._images = {name for name in self._images if _image(_reference(name)).id != image_id}
 
     async def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
         async for chunk in self.container(container_id).logs(options):
