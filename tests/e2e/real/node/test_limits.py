@@ -82,6 +82,17 @@ def test_pods_have_cgroups_by_their_class(k8s):
     assert own[:2] == pod[:2] == [str(80 * MIB), "40000"]
 
 
+def test_a_resize_reaches_the_cgroups_of_container_and_pod(k8s):
+    start(k8s, "growing", container("main", "exec sleep 600", resources=resources(cpu="200m", memory="32Mi")))
+    status(k8s, "growing", state="running")
+    larger = resources(cpu="400m", memory="64Mi")
+    patch = {"spec": {"containers": [{"name": "main", "resources": larger}]}}
+    k8s.patch("pods", "growing", patch, "resize", "application/strategic-merge-patch+json")
+    k8s.eventually(lambda: status(k8s, "growing", state="running"), lambda found: found["resources"] == larger)
+    [(_, own, pod, _)] = inspect(k8s, "growing")
+    assert own[:2] == pod[:2] == [str(64 * MIB), "40000"]
+
+
 def test_the_kernel_enforces_limits(k8s):
     hog = "exec tail /dev/zero"
     start(k8s, "hog", container("main", hog, resources=resources(memory="32Mi")))
