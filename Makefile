@@ -27,8 +27,9 @@ CGROUP2_TESTS = tests/installed/test_main_job.py::test_real_containers[root-pull
 	tests/e2e/real/node/test_limits.py tests/node/oci/test_confinement.py
 test-cgroup2: tools
 	@tools/install guest
+	@$(VENV)/bin/python -m compileall -q src
 	tools/cgroup2-guest env KUBETTE_PROGRAM=$(abspath $(VENV))/bin/kubette \
-		$(VENV)/bin/pytest --verbose --color=no $(CGROUP2_TESTS) $(ARGS)
+		$(VENV)/bin/pytest --verbose --color=no --tb=short --timeout=900 $(CGROUP2_TESTS) $(ARGS)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check
