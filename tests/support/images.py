@@ -71,17 +71,32 @@ class Registry:
         return response
 
 
+def self_signed(directory):
+    """The paths of a certificate for 127.0.0.1, and of its key."""
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -out cert -subj /CN=tests"
+    names = "-addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [require("openssl"), *request.split(), *names.split()], cwd=directory, check=True, capture_output=True
+    )
+    return directory / "cert", directory / "key"
+
+
 @contextmanager
-def registry(directory, *, private=False):
-    """Run docker-registry on a free loopback port. A private one wants USERNAME and PASSWORD."""
+def registry(directory, *, private=False, storage=None, tls=None):
+    """Run docker-registry on a free loopback port. A private one wants USERNAME and PASSWORD.
+
+    Several may share one `storage` directory. `tls` is the paths of a certificate and its key.
+    """
     program = require("docker-registry")
     directory.mkdir(parents=True, exist_ok=True)
     config = {
         "version": "0.1",
         "log": {"level": "info", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(directory / "data")}},
+        "storage": {"filesystem": {"rootdirectory": str(storage or directory / "data")}},
         "http": {"addr": "127.0.0.1:0", "secret": "tests"},
     }
+    if tls:
+        config["http"]["tls"] = {"certificate": str(tls[0]), "key": str(tls[1])}
     if private:
         (directory / "htpasswd").write_text(_HTPASSWD)
         config["auth"] = {"htpasswd": {"realm": "tests", "path": str(directory / "htpasswd")}}

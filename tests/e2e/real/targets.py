@@ -26,12 +26,14 @@ class Wishes(NamedTuple):
     """Fields of a KubeletConfiguration."""
     flags: tuple = ()
     """Of `kubette up`."""
+    node_flags: tuple = ()
+    """Those that the reference node takes too."""
 
 
 def node_flags(directory, wishes):
     """Those that kubette and the reference node both take."""
     archives = (busybox_archive(directory / "busybox.tar", IMAGE), *wishes.images)
-    flags = [f"--image-archive={archive}" for archive in archives]
+    flags = [f"--image-archive={archive}" for archive in archives] + list(wishes.node_flags)
     if wishes.kubelet:
         identity = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
         (path := directory / "kubelet.json").write_text(json.dumps(identity | wishes.kubelet))

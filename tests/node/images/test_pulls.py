@@ -2,7 +2,6 @@ import asyncio
 import gzip
 import socket
 import ssl
-import subprocess
 
 import pytest
 from aiohttp import web
@@ -20,8 +19,7 @@ from kubette.node.images import (
 from kubette.node.images.distribution import may_visit, proxy_for
 from kubette.node.images.hosts import own_host
 from tests.node.images.building import ELSEWHERE, HERE, digest, file, leftovers, tar, zstd_compress
-from tests.support.images import PASSWORD, USERNAME, busybox_archive, registry
-from tests.support.programs import require
+from tests.support.images import PASSWORD, USERNAME, busybox_archive, registry, self_signed
 
 LAYER = tar(file("a", b"first"))
 OTHER = tar(file("b", b"second"))
@@ -231,11 +229,7 @@ async def test_odd_answers_are_explained(store, mock, answer, error, cause):
 
 
 async def test_https_needs_a_trusted_certificate(store, root, layout, serve, tmp_path):
-    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -out cert -subj /CN=tests"
-    names = "-addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [require("openssl"), *request.split(), *names.split()], cwd=tmp_path, check=True, capture_output=True
-    )
+    self_signed(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     name = (await serve(tls)).offer(layout.image(LAYER))
