@@ -73,6 +73,7 @@ def test_the_roster_knows_each_of_upstreams_controllers():
     upstream = set(re.search("All controllers: (.*)", usage)[1].split(", "))
     assert upstream == {*ALL, *ABSENT} - {
         "cluster-dns-controller",
+        "ingress-controller",
         "local-path-provisioner",
         "node-enrollment-controller",
     }

@@ -4,8 +4,7 @@ from kubette.admission.plugin import Plugin
 from kubette.api.ids import INGRESS_CLASSES, INGRESSES
 from kubette.api.objects import annotations_of, name_of
 from kubette.registry.resource import Write
-
-_IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
+from kubette.rules.cluster_network import is_default_class
 
 
 class DefaultIngressClass(Plugin):
@@ -19,6 +18,6 @@ class DefaultIngressClass(Plugin):
         if "kubernetes.io/ingress.class" in annotations_of(write.obj):
             return
         classes = await self.client.list(INGRESS_CLASSES)
-        if defaults := [each for each in classes if annotations_of(each).get(_IS_DEFAULT) == "true"]:
+        if defaults := [each for each in classes if is_default_class(each)]:
             # The newest, and of those the first by name.
             spec["ingressClassName"] = name_of(max(defaults, key=lambda each: each["metadata"]["creationTimestamp"]))

@@ -2,8 +2,6 @@
 
 import asyncio
 import zlib
-from collections.abc import Mapping
-from contextlib import suppress
 
 import aiohttp
 from multidict import CIMultiDict
@@ -14,27 +12,20 @@ from kubette.api.status import ServiceUnavailable
 from kubette.apiserver import web
 from kubette.apiserver.rewriting import Links
 from kubette.client.dialing import DialingConnector
+from kubette.client.relaying import ONE_HOP, pump, without
 
 MOST_PAGE_BYTES = 8 * 2**20
 """A longer HTML page keeps its links."""
 
 _CONNECT_SECONDS = 30
 _CROSS_ORIGIN = tuple(f"access-control-allow-{what}" for what in ("credentials", "headers", "methods", "origin"))
-_ONE_HOP = ("connection", "expect", "host", "keep-alive", "proxy-", "te", "trailer", "transfer-encoding", "upgrade")
 # What proves who the caller is stays here, and what would claim it there is not the caller's to say.
-_WITHHELD = (*_ONE_HOP, "authorization", "impersonate-", "x-remote-", "sec-websocket-")
+_WITHHELD = (*ONE_HOP, "authorization", "impersonate-", "x-remote-", "sec-websocket-")
 _TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
-def _without(headers: Mapping[str, str], names: tuple[str, ...]) -> CIMultiDict[str]:
-    """A name that ends in a dash stands for all that begin with it."""
-    prefixes = tuple(name for name in names if name.endswith("-"))
-    kept = ((name, value) for name, value in headers.items() if name.lower() not in names)
-    return CIMultiDict((name, value) for name, value in kept if not name.lower().startswith(prefixes))
-
-
 async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
-    headers = _without(http.headers, _WITHHELD)
+    headers = without(http.headers, _WITHHELD)
     headers.extend(target.headers)
     query = "".join(http.raw_path.partition("?")[1:])
     path = target.path or "/"
@@ -64,7 +55,7 @@ async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
 
 
 async def _relay(http: web.BaseRequest, answer: aiohttp.ClientResponse, links: Links) -> web.StreamResponse:
-    response = web.StreamResponse(status=answer.status, headers=_without(answer.headers, (*_ONE_HOP, *_CROSS_ORIGIN)))
+    response = web.StreamResponse(status=answer.status, headers=without(answer.headers, (*ONE_HOP, *_CROSS_ORIGIN)))
     if location := answer.headers.get("Location"):
         response.headers["Location"] = links.rewrite(location)
     try:
@@ -114,18 +105,5 @@ async def _tunnel(
     async with session.ws_connect(url, headers=headers, protocols=protocols) as far:
         near = web.WebSocketResponse(protocols=[far.protocol] if far.protocol else [])
         await near.prepare(http)
-        await asyncio.gather(_pump(near, far), _pump(far, near))
+        await asyncio.gather(pump(near, far), pump(far, near))
     return near
-
-
-async def _pump(
-    source: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-    sink: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-) -> None:
-    with suppress(ConnectionError):
-        async for message in source:
-            if message.type is aiohttp.WSMsgType.TEXT:
-                await sink.send_str(message.data)
-            elif message.type is aiohttp.WSMsgType.BINARY:
-                await sink.send_bytes(message.data)
-    await sink.close()

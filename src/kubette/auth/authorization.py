@@ -7,6 +7,7 @@ from kubette.api.ids import ResourceId
 from kubette.api.objects import Object
 from kubette.api.request import Request, User
 from kubette.api.status import Denied, Forbidden
+from kubette.auth.ingress_secrets import asks_for_certificate, is_served_certificate
 from kubette.auth.nodes import UNRELATED, NodeAuthorizer
 from kubette.auth.rbac import Rbac
 from kubette.control.informers import Informers
@@ -20,9 +21,12 @@ class Authorizer:
 
     def __init__(self, informers: Informers, store: Store) -> None:
         self._nodes, self._rbac = NodeAuthorizer(informers, store), Rbac(informers)
+        self._informers = informers
 
     async def decide(self, access: Access) -> Decision:
         if MASTERS in access.user.groups:
+            return Decision(True)
+        if asks_for_certificate(access) and await is_served_certificate(self._informers, access):
             return Decision(True)
         if (node := node_of(access.user)) is None:
             return self._rbac.decide(access)

@@ -44,7 +44,7 @@ def present(context: ssl.SSLContext, credential: Credential) -> None:
     """Make a context show this certificate. The ssl module reads keys from files only."""
     with tempfile.TemporaryDirectory() as directory:
         (pem := Path(directory, "credential.pem")).write_bytes(credential.certificate + credential.key)
-        context.load_cert_chain(pem)
+        context.load_cert_chain(pem, password="")  # With none, an encrypted key makes OpenSSL ask the terminal.
 
 
 def renewal_time(certificate: bytes) -> float:

@@ -157,6 +157,8 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
     flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
     purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
     flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
+    purpose = "let pods read only harmless paths of the cloud metadata service at this address; may repeat"
+    flag("--conceal-metadata", type=_elsewhere, action="append", default=[], metavar="IP", help=purpose)
     flag("--detach", action="store_true", help="return once it is ready; `kubette down` stops it")
     flag("--detached", action="store_true", help=argparse.SUPPRESS)
     purpose = "where the servers of other machines reach the nodes (default: 10250, or any if that is taken)"
@@ -237,6 +239,13 @@ def _reachable(text: str) -> str:
     if ip_address(address := _address(text)).is_unspecified:
         raise argparse.ArgumentTypeError(f"nobody can connect to {text}: give one of this machine's addresses")
     return address
+
+
+def _elsewhere(text: str) -> str:
+    address = ip_address(_address(text))
+    if address.is_loopback or address.is_unspecified or address.is_multicast or "%" in text:
+        raise argparse.ArgumentTypeError(f"{text} is not the address of another machine")
+    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 def _hosts(text: str) -> list[str]:

@@ -30,6 +30,7 @@ def node_settings(options: argparse.Namespace) -> dict[str, Any]:
         "kubelet_port": options.kubelet_port,
         "overlay_port": options.overlay_port,
         "publish_address": options.publish_address,
+        "conceal_metadata": tuple(options.conceal_metadata),
     }
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from kubette.api.ids import PODS, ResourceId
+from kubette.api.ids import PODS
 from kubette.api.objects import Object, annotations_of
 from kubette.api.replies import Reply
 from kubette.api.request import Request, User
@@ -17,6 +17,7 @@ from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.identities import CONTROLLER_MANAGER, SCHEDULER, controller_user, reporting_denials
 from kubette.cluster.supervision import supervise
+from kubette.control.on_demand import when_needed
 from kubette.control.reconciler import Context
 from kubette.controllers.roster import Entry, chosen_controllers
 from kubette.node.node_status import RUNTIME_ANNOTATION
@@ -92,6 +93,7 @@ def _start_controllers(
         "certificatesigningrequest-signing-controller": (keys.authority,),
         "serviceaccount-token-controller": (keys.tokens, keys.authority.certificate),
         "cluster-dns-controller": (_is_real,),
+        "ingress-controller": (_is_real,),
         "local-path-provisioner": (plane.settings.data_dir and DataDir(plane.settings.data_dir).claims, _is_real),
         "node-ipam-controller": (plane.settings.pod_cidrs,),
         "root-ca-certificate-publisher-controller": (keys.authority.certificate,),
@@ -106,7 +108,7 @@ def _start_controllers(
         if ready:
             await ready.wait()
         for entry in entries:
-            _when_needed(context, entry.needed_for, partial(start, entry))
+            when_needed(context, entry.needed_for, partial(start, entry))
             await asyncio.sleep(0)
 
     for entry in chosen:
@@ -130,26 +132,6 @@ def start_scheduler(plane: ControlPlane, tasks: Tasks) -> None:
         Scheduler(context, configuration, plane.storage.random).start()
 
     def start_at_first_pod(context: Context, _: _Clients) -> None:
-        _when_needed(context, (PODS,), partial(start, context))
+        when_needed(context, (PODS,), partial(start, context))
 
     _run(plane, tasks, SCHEDULER_NAME, SCHEDULER, start_at_first_pod)
-
-
-def _when_needed(context: Context, resources: Sequence[ResourceId], start: Callable[[], None]) -> None:
-    """Start at the first object of one of these resources or, if none are given, now."""
-    seen = False
-
-    async def start_in_turn() -> None:
-        start()
-
-    def notice(*_: object) -> None:
-        nonlocal seen
-        if not seen:
-            seen = True
-            # Not from here, in the midst of the cache's telling its observers.
-            context.clock.count(context.tasks.spawn(start_in_turn(), "starting"), "starting a component")
-
-    for resource in resources:
-        context.informers[resource].observe(notice)
-    if not resources:
-        start()

@@ -27,6 +27,7 @@ _ACCOUNTS = {
     "endpointslice-mirroring": "endpointslicemirroring-controller",
     "garbage-collector": "generic-garbage-collector",
     "horizontal-pod-autoscaler": "horizontal-pod-autoscaler",
+    "ingress": "kubette-ingress",
     "local-path-provisioner": "kubette-local-path-provisioner",
     "node-enrollment": "kubette-node-enrollment",
     "node-ipam": "node-controller",

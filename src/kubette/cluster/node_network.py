@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kubette.api.ids import INGRESSES
 from kubette.api.objects import Object
 from kubette.base.netns import NetworkNamespace, NodeNetwork
 from kubette.cluster.partition import Link, behind_link
+from kubette.control.on_demand import when_needed
 from kubette.control.reconciler import Context
 from kubette.network.api_access import ApiAccess
 from kubette.network.dns.server import NameServer
 from kubette.network.egress import PROGRAM, provide_egress
 from kubette.network.fabric import Fabric
 from kubette.network.health_checks import HealthChecks
+from kubette.network.interception import METADATA_TABLE, remove_table
 from kubette.network.policy.guard import PolicyGuard
 from kubette.network.publisher import Publisher
 from kubette.network.services import ServiceProxy
@@ -57,6 +60,13 @@ async def start_node_network(
     policies = PolicyGuard(context, node, namespace, settings.concealed)
     dns.start()
     policies.start()
+    when_needed(context, (INGRESSES,), lambda: _start_gateway(context, namespace))
+    if settings.concealed:
+        from kubette.network.metadata.proxy import conceal_metadata
+
+        await conceal_metadata(namespace, settings.concealed, context.tasks)
+    else:
+        context.tasks.spawn(remove_table(namespace, METADATA_TABLE), "ending an earlier run's concealment")
     return _Network(dns, policies, node, fabric, link)
 
 
@@ -64,3 +74,9 @@ def _start_for_machine(context: Context, fabric: Fabric, settings: NetworkSettin
     ApiAccess(context, fabric, settings).start()
     Publisher(context, fabric, settings).start()
     context.tasks.spawn(provide_egress(fabric, find_program(PROGRAM)), "egress")
+
+
+def _start_gateway(context: Context, namespace: NetworkNamespace) -> None:
+    from kubette.network.ingress.gateway import Gateway
+
+    Gateway(context, namespace).start()

@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,7 @@ async def _start(
         cluster_domain=config.cluster_domain,
         resolv_conf=config.resolv_conf,
         publish_address=settings.publish_address,
+        concealed=tuple(map(ip_address, dict.fromkeys(settings.conceal_metadata))),
         reports_balancers=site.dialer is not None,
         api_loopback=local_address(settings),
     )

@@ -45,6 +45,8 @@ class Settings:
     pod_cidrs: tuple[IPv4Network | IPv6Network, ...] = (IPv4Network("10.244.0.0/16"),)
     publish_address: str = "127.0.0.1"
     """Where NodePorts and load balancers answer on the host."""
+    conceal_metadata: tuple[str, ...] = ()
+    """The addresses of a cloud's metadata service, which pods then reach only through a filter."""
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
     emulated_version: str = EMULATED_VERSIONS[-1]
     seed: int | None = None

@@ -52,6 +52,7 @@ CONTROLLERS = (
     Entry(
         "horizontal-pod-autoscaler-controller", "autoscaling.controller:Autoscalers", (ids.HORIZONTAL_POD_AUTOSCALERS,)
     ),
+    Entry("ingress-controller", "cluster.ingress:BuiltInIngress", (ids.NODES,)),
     Entry("job-controller", "batch.job.controller:Jobs", (ids.JOBS, ids.PODS)),
     Entry("local-path-provisioner", "storage.local:LocalProvisioner"),
     Entry("namespace-controller", "cluster.namespaces:NamespaceController"),

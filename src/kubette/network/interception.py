@@ -2,17 +2,30 @@
 
 import socket
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from kubette.api.ips import Address
 from kubette.base.netns import NetworkNamespace, connected_socket
 
+DNS_TABLE, METADATA_TABLE, POLICY_TABLE = "kubette_dns", "kubette_metadata", "kubette_policy"
 NFT_FAMILIES = {4: "ip", 6: "ip6"}
 _FAR_AWAY = {4: "192.0.2.1", 6: "2001:db8::1"}
+
+
+class Diversion(NamedTuple):
+    address: Address
+    port: int
+    own_address: str
+    own_port: int
 
 
 def replacing_table(name: str, body: str = "") -> str:
     """A script that puts this table in the place of an earlier run's, in one step. Without a body it only removes."""
     return f"add table inet {name}\ndelete table inet {name}\n" + (body and f"table inet {name} {{\n{body}\n}}\n")
+
+
+async def remove_table(namespace: NetworkNamespace, name: str) -> None:
+    await namespace.run(["nft", "-f", "-"], replacing_table(name).encode())
 
 
 async def own_address(namespace: NetworkNamespace, version: int) -> str | None:
@@ -24,14 +37,17 @@ async def own_address(namespace: NetworkNamespace, version: int) -> str | None:
         return None
 
 
-def interception(diverted: Sequence[tuple[Address, str]], port: int, own_port: int, hooks: Sequence[str]) -> str:
-    """The chains that send `port` of each address to `own_port` of its own address, which answers in no other way."""
+def interception(diversions: Sequence[Diversion]) -> str:
+    """The chains that make the diversions. The node's own ports answer in no other way."""
     translations, guards = [], []
-    for address, own in diverted:
+    for address, port, own, own_port in diversions:
         ip, target = NFT_FAMILIES[address.version], f"[{own}]" if address.version == 6 else own
         ported = "meta l4proto { tcp, udp } th dport"
         translations.append(f"{ip} daddr {address} {ported} {port:d} dnat {ip} to {target}:{own_port:d};")
         guards.append(f"{ip} daddr {own} {ported} {own_port:d} drop;")
-    chains = [f"chain at_{hook} {{ type nat hook {hook} priority -150; {' '.join(translations)} }}" for hook in hooks]
+    chains = [
+        f"chain at_{hook} {{ type nat hook {hook} priority -150; {' '.join(translations)} }}"
+        for hook in ("prerouting", "output")
+    ]
     guard = f"chain guard {{ type filter hook input priority 0; ct status dnat accept; {' '.join(guards)} }}"
     return "\n".join([*chains, guard])

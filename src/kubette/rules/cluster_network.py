@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from kubette.api.ips import Address, parse_ip
 from kubette.api.objects import Key, Object, annotations_of, dig, name_of
 
 CLUSTER_DOMAIN = "cluster.local"
@@ -16,6 +17,10 @@ INGRESS_NODE_PORTS = {"http": 10280, "https": 10243}
 IS_DEFAULT_INGRESS_CLASS = "ingressclass.kubernetes.io/is-default-class"
 
 _CLASS_BY_ANNOTATION = "kubernetes.io/ingress.class"
+
+
+def cluster_addresses(service: Object | None) -> list[Address]:
+    return [address for address in map(parse_ip, dig(service, "spec", "clusterIPs", default=())) if address]
 
 
 def is_default_class(ingress_class: Object) -> bool:

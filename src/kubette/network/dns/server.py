@@ -9,14 +9,14 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from kubette.api.ids import ENDPOINT_SLICES, NAMESPACES, SERVICES
-from kubette.api.ips import Address, parse_ip
+from kubette.api.ips import Address
 from kubette.api.objects import Key, Object, dig, key_of
 from kubette.base.netns import NetworkNamespace, listening_socket
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.network.interception import interception, own_address, replacing_table
-from kubette.network.settings import HOST_ADDRESS, HOST_NAME
-from kubette.rules.cluster_network import DNS_SERVICE
+from kubette.network.interception import DNS_TABLE, Diversion, interception, own_address, replacing_table
+from kubette.network.settings import HOST_ADDRESSES, HOST_NAME
+from kubette.rules.cluster_network import DNS_SERVICE, cluster_addresses
 
 if TYPE_CHECKING:
     from kubette.network.dns.answers import Resolver
@@ -27,13 +27,9 @@ _SERVICE_PATIENCE, _IDLE_SECONDS = 5.0, 10.0
 _MOST_CONNECTIONS, _MOST_QUESTIONS, _LONGEST_QUESTION = 256, 1024, 4096
 
 
-def _addresses(service: Object | None) -> list[Address]:
-    return [address for address in map(parse_ip, dig(service, "spec", "clusterIPs", default=())) if address]
-
-
 def answered_addresses(service: Object | None) -> list[Address]:
     """None if users have given the DNS Service a selector, and so pods of their own."""
-    return [] if dig(service, "spec", "selector") else _addresses(service)
+    return [] if dig(service, "spec", "selector") else cluster_addresses(service)
 
 
 class _Datagrams(asyncio.DatagramProtocol):
@@ -67,7 +63,7 @@ class NameServer(Reconciler):
         with suppress(TimeoutError):
             await asyncio.wait_for(self._pods_may_start.wait(), _SERVICE_PATIENCE)
         self._pods_may_start.set()
-        return [str(address) for address in _addresses(self._services.get(DNS_SERVICE))[:1]]
+        return [str(address) for address in cluster_addresses(self._services.get(DNS_SERVICE))[:1]]
 
     async def reconcile(self, key: Key) -> None:
         if (service := self._services.get(key)) is None:
@@ -78,9 +74,9 @@ class NameServer(Reconciler):
                 if own := await own_address(self._namespace, version):
                     await self._listen(own)
                     self._own[version] = own
-            diverted = [(address, self._own[address.version]) for address in wanted if address.version in self._own]
-            rules = interception(diverted, 53, _OWN_PORT, ("prerouting", "output"))
-            await self._namespace.run(["nft", "-f", "-"], replacing_table("kubette_dns", rules).encode())
+            reachable = [address for address in wanted if address.version in self._own]
+            rules = interception([Diversion(each, 53, self._own[each.version], _OWN_PORT) for each in reachable])
+            await self._namespace.run(["nft", "-f", "-"], replacing_table(DNS_TABLE, rules).encode())
             self._diverted = wanted
         self._pods_may_start.set()
 
@@ -148,4 +144,5 @@ class NameServer(Reconciler):
         zone = Zone(
             self._domain, DNS_SERVICE, self._services, self.informers[ENDPOINT_SLICES], self.informers[NAMESPACES]
         )
-        return Resolver(zone, {HOST_NAME: [ip_address(HOST_ADDRESS)]}, Forwarder(self._upstreams))
+        host = [ip_address(HOST_ADDRESSES[version]) for version in self._own]
+        return Resolver(zone, {HOST_NAME: host}, Forwarder(self._upstreams))

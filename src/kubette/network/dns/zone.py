@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubette.api.ips import Address, parse_ip
-from kubette.api.objects import Key, Object, dig, labels_of, name_of, namespace_of
+from kubette.api.objects import Key, Object, dig, key_of
 from kubette.control.cache import Cache
+from kubette.network.frontends import service_of
+from kubette.rules.cluster_network import cluster_addresses
 
 SPECIFICATION = "1.1.0"
 TTL = 5
 
-_SERVICE_NAME = "kubernetes.io/service-name"
 _REVERSE_ZONES = ("in-addr.arpa", "ip6.arpa")
 
 
@@ -30,10 +31,6 @@ def address_record(address: Address) -> Record:
     return Record("A" if address.version == 4 else "AAAA", str(address))
 
 
-def _cluster_ips(service: Object) -> list[Address]:
-    return [address for address in map(parse_ip, dig(service, "spec", "clusterIPs", default=())) if address]
-
-
 def _ready_endpoints(endpoint_slice: Object) -> Iterator[_Endpoint]:
     for endpoint in endpoint_slice.get("endpoints") or ():
         if dig(endpoint, "conditions", "ready") is not False:
@@ -42,13 +39,8 @@ def _ready_endpoints(endpoint_slice: Object) -> Iterator[_Endpoint]:
                 yield _Endpoint(endpoint.get("hostname") or dashed, address, endpoint_slice.get("ports") or ())
 
 
-def _service_of(endpoint_slice: Object) -> list[Key]:
-    name = labels_of(endpoint_slice).get(_SERVICE_NAME)
-    return [Key(namespace_of(endpoint_slice), name)] if name else []
-
-
 def _service_pointers(service: Object) -> list[str]:
-    return [address.reverse_pointer for address in _cluster_ips(service)]
+    return [address.reverse_pointer for address in cluster_addresses(service)]
 
 
 def _endpoint_pointers(endpoint_slice: Object) -> list[str]:
@@ -84,7 +76,7 @@ class Zone:
             case ["svc" | "pod" | "dns"]:
                 return []
             case ["ns", "dns"]:
-                return list(map(address_record, _cluster_ips(self._services.get(self._dns_service) or {})))
+                return list(map(address_record, cluster_addresses(self._services.get(self._dns_service) or {})))
             case [namespace, "svc" | "pod"] if Key("", namespace) in self._namespaces:
                 return []
             case [label, namespace, "pod"] if Key("", namespace) in self._namespaces and (address := _undashed(label)):
@@ -97,7 +89,7 @@ class Zone:
         return f"{service.name}.{service.namespace}.svc.{self.domain}."
 
     def _endpoints(self, service: Key) -> list[_Endpoint]:
-        return [found for each in self._slices.index(_service_of).objects(service) for found in _ready_endpoints(each)]
+        return [found for each in self._slices.index(service_of).objects(service) for found in _ready_endpoints(each)]
 
     def _of_service(self, key: Key, below: list[str]) -> list[Record] | None:
         service = self._services[key]
@@ -106,7 +98,7 @@ class Zone:
             return None if below else [Record("CNAME", spec["externalName"].removesuffix(".") + ".")]
         if len(below) == 1 and not below[0].startswith("_"):
             return [address_record(each.address) for each in self._endpoints(key) if each.hostname == below[0]] or None
-        if addresses := _cluster_ips(service):
+        if addresses := cluster_addresses(service):
             offers = [(name, port) for port in spec.get("ports") or ()]
         else:
             endpoints = self._endpoints(key)
@@ -128,9 +120,9 @@ class Zone:
 
     def _pointers(self, name: str) -> Iterator[Record]:
         for service in self._services.index(_service_pointers).objects(name):
-            yield Record("PTR", self._name_of(Key(namespace_of(service), name_of(service))))
+            yield Record("PTR", self._name_of(key_of(service)))
         for each in self._slices.index(_endpoint_pointers).objects(name):
-            for key in _service_of(each):
+            for key in service_of(each):
                 if dig(self._services.get(key), "spec", "clusterIP") == "None":
                     for endpoint in _ready_endpoints(each):
                         if endpoint.address.reverse_pointer == name:

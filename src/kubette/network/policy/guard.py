@@ -14,12 +14,10 @@ from kubette.base.netns import NetworkNamespace
 from kubette.client.journal import Written
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.network.interception import replacing_table
+from kubette.network.interception import POLICY_TABLE, remove_table
 
 if TYPE_CHECKING:
     from kubette.network.policy.enforcer import PolicyEnforcer
-
-TABLE_NAME = "kubette_policy"
 
 _START = Key("", "start")
 _PATIENCE, _LONGEST_WAIT = 2.0, 30.0
@@ -44,7 +42,7 @@ class PolicyGuard(Reconciler):
                 self._enforcing = bool(self._enforcer)
             elif not self._enforcing:
                 # An earlier run may have left one, for policies that have gone since.
-                await self._namespace.run(["nft", "-f", "-"], replacing_table(TABLE_NAME).encode())
+                await remove_table(self._namespace, POLICY_TABLE)
 
     async def cover(self, pod: Object, addresses: Sequence[str]) -> None:
         # The policy may have been written just before the pod. Without the API, the last that was seen holds.

@@ -9,11 +9,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kubette.api.ips import Address
-from kubette.network.interception import NFT_FAMILIES, replacing_table
-from kubette.network.policy.guard import TABLE_NAME
+from kubette.network.interception import NFT_FAMILIES, POLICY_TABLE, replacing_table
 from kubette.network.policy.model import Member, Policy, Rule
 
-_TABLE = f"inet {TABLE_NAME}"
+_TABLE = f"inet {POLICY_TABLE}"
 _ADDRESS, _PAIR, _PORT = "{0}", "{0} . {0}", "{0} . inet_proto . inet_service"
 _OWN_END, _FAR_END = {"ingress": "daddr", "egress": "saddr"}, {"ingress": "saddr", "egress": "daddr"}
 
@@ -59,7 +58,7 @@ def _empty_table() -> str:
             "ct status dnat goto sender",
         ),
     ]
-    return replacing_table(TABLE_NAME, "\n".join(parts))
+    return replacing_table(POLICY_TABLE, "\n".join(parts))
 
 
 class _Compiled:

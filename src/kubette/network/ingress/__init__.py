@@ -1,0 +1,1 @@
+"""The built-in Ingress, whose proxy runs on each real node."""

@@ -1,0 +1,1 @@
+"""Keeps what a cloud tells its machines in confidence from pods."""
