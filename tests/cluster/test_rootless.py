@@ -2,7 +2,9 @@
 
 import json
 import re
+import socket
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -125,6 +127,29 @@ def test_users_own_their_files_and_volumes_which_then_go(kubectl, home):
     kubectl("delete", "pod/user", "pvc/claim")
     places = [node / "pods" / uid, node / "memory" / uid, *(home / "data/claims").iterdir()]
     wait_until(lambda: not any(place.exists() for place in places), "the volumes to go")
+
+
+def test_pods_reach_the_api_names_and_the_host_and_are_reached(kubectl):
+    spec = {"type": "NodePort", "selector": {"app": "caller"}, "ports": [{"port": 80, "nodePort": 30080}]}
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "caller"}, "spec": spec}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        script = f"""
+            echo page > /tmp/index.html; httpd -h /tmp
+            until timeout 2 nc kubernetes.default.svc.cluster.local 443 </dev/null 2>&-; do sleep 0.1; done
+            until echo hello | timeout 5 nc host.kubette.internal {server.getsockname()[1]} 2>&-; do sleep 0.1; done
+            sleep 600
+        """
+        create(kubectl, service, pod("caller", script, "node-1"))
+        with server.accept()[0] as caller:
+            assert caller.recv(100) == b"hello\n"
+
+    def page():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", 30080), timeout=5) as connection:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            return b"".join(iter(lambda: connection.recv(4096), b""))
+
+    assert wait_until(page, "the node port").endswith(b"page\n")
 
 
 def test_many_services_lead_from_one_node_to_another(kubectl):
