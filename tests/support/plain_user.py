@@ -58,7 +58,8 @@ def _main(home, command):
         _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", tun.parent)
         os.mknod(tun, stat.S_IFCHR, device)
         tun.chmod(0o666)
-    _open_the_way_to({Path(each).resolve() for each in (sys.base_prefix, sys.prefix, Path(__file__).parents[2], home)})
+    files = home.parent if home.parent.stat().st_mode & stat.S_IXOTH else home
+    _open_the_way_to({Path(each).resolve() for each in (sys.base_prefix, sys.prefix, Path(__file__).parents[2], files)})
     os.chdir(home)
     os.setgroups([])
     os.setgid(ID)

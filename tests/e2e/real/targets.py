@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import subprocess
 import sys
 from typing import NamedTuple
@@ -51,8 +50,9 @@ def one_process(directory, wishes, before=()):
 
 def rootless(directory, wishes):
     """Scenarios that need limits or the machine's root fail here."""
-    images = tuple(shutil.copy(archive, directory / f"image-{n}.tar") for n, archive in enumerate(wishes.images))
-    return one_process(directory, wishes._replace(images=images), as_plain_user(directory))
+    for each in (directory.parent, *directory.parent.glob("*/")):  # Wishes name files in them.
+        each.chmod(0o755)
+    return one_process(directory, wishes, as_plain_user(directory))
 
 
 @contextlib.contextmanager
