@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubette.network.frontends import Backend, Frontend, Place, Protocol, Route, routes_of
 from kubette.network.pods import AddressPool
-from kubette.network.ruleset import Backend, Frontend, Protocol, Ruleset
-from kubette.network.services import routes_of
+from kubette.network.ruleset import Ruleset
 
 CIDR = IPv4Network("10.96.0.0/16")
 
@@ -28,8 +28,8 @@ def endpoint(address, node="a", **conditions):
 
 def routes(obj, *slices):
     return {
-        f"{frontend.protocol.name} {frontend.port}": [f"{address}:{port}" for address, port in backends]
-        for frontend, backends in routes_of(obj, slices, "a").items()
+        f"{frontend.protocol.name} {frontend.port}": [f"{address}:{port}" for address, port in route.backends]
+        for frontend, route in routes_of(obj, slices, Place("a", "east")).items()
     }
 
 
@@ -54,59 +54,87 @@ def test_which_endpoints_serve():
     assert chosen(ready, clusterIP="None") is None
 
 
-def apply(script, kernel):
-    """Play a script's elements on a dict, as strictly as the kernel would."""
-    for verb, name, texts in re.findall(r"^(add|delete) element ip kubette (\w+) { (.*) }$", script, re.MULTILINE):
-        for key, _, value in (text.partition(" : ") for text in texts.split(", ")):
-            assert ((name, key) in kernel) == (verb == "delete")
-            if verb == "add":
-                kernel[name, key] = value
-            else:
-                del kernel[name, key]
-    return kernel
+def test_hints_count_only_when_all_have_them_and_one_is_for_here():
+    def chosen(*zones):
+        hinted = [
+            endpoint(f"10.0.0.{number}") | ({"hints": {"forZones": [{"name": zone}]}} if zone else {})
+            for number, zone in enumerate(zones, 1)
+        ]
+        return len(routes(service({"port": 80}), endpoint_slice([{"port": 1}], *hinted))["TCP 80"])
+
+    assert (chosen("east", "west"), chosen("east", "west", ""), chosen("north", "west")) == (1, 3, 2)
+
+
+def apply(scripts, kernel):
+    """Play the elements of scripts on a dict, as strictly as the kernel would. A chooser stands for its rules."""
+    for script in scripts:
+        for verb, name, texts in re.findall(r"^(add|delete) element inet kubette (\w+) { (.*) }$", script, re.M):
+            for key, _, value in (text.partition(" : ") for text in texts.split(", ")):
+                assert ((name, key) in kernel) == (verb == "delete")
+                if verb == "delete":
+                    del kernel[name, key]
+                elif name == "choosers4":
+                    kernel[name, key] = re.findall(rf"^add rule inet kubette chooser{key} (.*)", script, re.M)
+                else:
+                    kernel[name, key] = kernel["choosers4", value] if name in ("services4", "outside4") else value
+    return {key: value for key, value in kernel.items() if key[0] != "choosers4"}
 
 
 addresses = st.integers(1, 3).map(IPv4Address)
 frontends = st.builds(Frontend, addresses, st.sampled_from(Protocol), st.just(80))
 backends = st.lists(st.builds(Backend, addresses, st.integers(1, 2)), unique=True, max_size=3).map(tuple)
-changes = st.tuples(st.sampled_from("abc"), st.dictionaries(frontends, backends, max_size=3))
+sources = st.sampled_from([None, (), (CIDR,)])
+flags = st.booleans()
+any_route = st.builds(Route, backends, st.none() | backends, flags, flags, st.integers(0, 1), sources, flags)
+changes = st.tuples(st.sampled_from("abc"), st.dictionaries(frontends, any_route, max_size=3))
 
 
-@given(st.lists(st.lists(changes, max_size=3), max_size=6))
-def test_changes_add_up_to_the_table_that_a_fresh_start_makes(batches):
-    ruleset, kernel = Ruleset(CIDR), {}
+@given(st.lists(st.lists(changes, max_size=3), max_size=6), st.sampled_from([None, 4]))
+def test_changes_add_up_to_the_table_that_a_fresh_start_makes(batches, most_elements):
+    ruleset, kernel = Ruleset([CIDR], [], most_elements), {}
     for batch in batches:
         for owner, wanted in batch:
             ruleset.set_routes(owner, wanted)
-        apply(ruleset.next_script(), kernel)
+        apply(ruleset.next_changes().scripts, kernel)
     ruleset.start_over()
-    assert apply(ruleset.next_script(), {}) == kernel
+    assert apply(ruleset.next_changes().scripts, fresh := {}) == apply([], kernel)
     for owner in "abc":
         ruleset.set_routes(owner, {})
-    assert apply(ruleset.next_script(), kernel) == {}
+    assert apply(ruleset.next_changes().scripts, fresh) == {}
 
 
 def test_a_script_names_only_what_changed():
-    ruleset = Ruleset(CIDR)
+    ruleset = Ruleset([CIDR], [])
 
     def put(number, port):
-        ruleset.set_routes(number, {Frontend(CIDR[number], Protocol.TCP, 80): (Backend(IPv4Address(number), port),)})
+        route = Route((Backend(IPv4Address(number), port),))
+        ruleset.set_routes(number, {Frontend(CIDR[number], Protocol.UDP, 80): route})
 
     for number in range(100):
         put(number, 1)
-    ruleset.next_script()
+    ruleset.next_changes()
     put(5, 1)
-    assert ruleset.next_script() == ""
+    assert ruleset.next_changes() == ([], {})
     put(5, 2)
-    assert ruleset.next_script().splitlines() == [
-        "delete element ip kubette backends { 10.96.0.5 . 6 . 80 . 0 }",
-        "add element ip kubette backends { 10.96.0.5 . 6 . 80 . 0 : 0.0.0.5 . 2 }",
-    ]
+    (script,), stale = ruleset.next_changes()
+    assert re.findall(r"10\.96\.0\.\d+", script) == ["10.96.0.5"] * 4
+    assert stale == {(CIDR[5], Protocol.UDP, 80): {(IPv4Address(5), 2)}}
+
+
+def test_an_external_ip_does_not_take_a_cluster_ip():
+    ruleset, place = Ruleset([CIDR], []), Place("a")
+    owner, thief = service({"port": 80}), service({"port": 80}, clusterIP="10.96.0.8", externalIPs=["10.96.0.9"])
+    for number, each in enumerate((owner, thief), 1):
+        ruleset.set_routes(
+            number, routes_of(each, [endpoint_slice([{"port": 1}], endpoint(f"10.0.0.{number}"))], place)
+        )
+    table = apply(ruleset.next_changes().scripts, {})
+    assert [to for (name, key), to in table.items() if name == "backends4" and "0.9 " in key] == ["10.0.0.1 . 1"]
 
 
 def test_addresses_go_round_and_run_out():
     pool = AddressPool()
-    with pytest.raises(OSError, match="no IPv4 podCIDR"):
+    with pytest.raises(OSError, match="no podCIDR"):
         pool.take()
     pool.range = IPv4Network("10.0.0.8/29")
     pool.mark_used(IPv4Address("10.0.0.11"))

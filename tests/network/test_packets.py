@@ -6,7 +6,8 @@ from ipaddress import IPv4Address, IPv4Network
 
 import pytest
 
-from kubette.network.ruleset import Backend, Frontend, Protocol, Ruleset
+from kubette.network.frontends import Backend, Frontend, Protocol, Route
+from kubette.network.ruleset import Ruleset
 from tests.support.containers import SERVICE_CIDR, busybox_store, nodes
 
 SERVER = """
@@ -44,15 +45,18 @@ async def servers(tmp_path, store):
 
 class Dataplane:
     def __init__(self, node):
-        self.node, self.ruleset = node, Ruleset(IPv4Network(SERVICE_CIDR))
+        self.node, self.ruleset = node, Ruleset([IPv4Network(SERVICE_CIDR)], [])
 
     async def serve(self, ports, protocol=Protocol.TCP):
         routes = {
-            Frontend(IPv4Address(SERVICE), protocol, port): tuple(Backend(IPv4Address(ip), to) for ip, to in backends)
+            Frontend(IPv4Address(SERVICE), protocol, port): Route(
+                tuple(Backend(IPv4Address(ip), to) for ip, to in backends), served=bool(backends)
+            )
             for port, backends in ports.items()
         }
         self.ruleset.set_routes("service", routes)
-        await self.node.namespace.run(["nft", "-f", "-"], self.ruleset.next_script().encode())
+        for script in self.ruleset.next_changes().scripts:
+            await self.node.namespace.run(["nft", "-f", "-"], script.encode())
 
 
 async def test_pods_and_nodes_reach_pods_without_nat_and_nothing_else(servers):
@@ -68,7 +72,7 @@ async def test_pods_and_nodes_reach_pods_without_nat_and_nothing_else(servers):
 
     await b.node.runtime.stop_sandbox(b.pod.id)
     assert "No route to host" in (await far.get(f"{b.ip}:8080")).pop()
-    assert "Network is unreachable" in (await a.get("10.244.200.1")).pop()
+    assert "No route to host" in (await a.get("10.244.200.1")).pop()
 
 
 async def test_a_service_follows_its_endpoints(servers):

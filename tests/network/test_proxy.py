@@ -1,5 +1,7 @@
 """From Services and EndpointSlices in the API to packets."""
 
+from ipaddress import IPv4Network
+
 import pytest
 
 from kubette.api.ids import ENDPOINT_SLICES, SERVICES
@@ -7,6 +9,7 @@ from kubette.api.objects import Key
 from kubette.base.tasks import Tasks
 from kubette.cluster.running import ADMIN
 from kubette.network.services import ServiceProxy
+from kubette.network.settings import NetworkSettings
 from tests.support.clusters import local_cluster
 from tests.support.containers import SERVICE_CIDR, busybox_store, nodes
 
@@ -35,7 +38,10 @@ async def test_the_proxy_follows_the_api_and_mends_a_lost_table(tmp_path, store)
             SERVICES, {"metadata": {"name": "web", "namespace": "default"}, "spec": spec}
         )
         ServiceProxy(
-            cluster.running.plane.context(ADMIN, "proxy", tasks), node.name, node.namespace, SERVICE_CIDR
+            cluster.running.plane.context(ADMIN, "proxy", tasks),
+            node.name,
+            node.namespace,
+            NetworkSettings((IPv4Network(SERVICE_CIDR),), ()),
         ).start()
 
         async def fetched():
@@ -48,7 +54,7 @@ async def test_the_proxy_follows_the_api_and_mends_a_lost_table(tmp_path, store)
         await cluster.client.delete(ENDPOINT_SLICES, Key("default", "first"))
         assert "Connection refused" in await fetched()
 
-        await node.namespace.run(["nft", "delete table ip kubette"], b"")
+        await node.namespace.run(["nft", "delete table inet kubette"], b"")
         await cluster.client.create(ENDPOINT_SLICES, endpoint_slice("second", pod.ips[0]))
         await cluster.advance(1)
         assert await fetched() == "server\n"

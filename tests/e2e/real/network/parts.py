@@ -2,8 +2,19 @@
 
 import http.client
 import shlex
+import socket
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
+from tests.e2e.conftest import TARGET
 from tests.e2e.scenario import pod
+from tests.support.program_images import program_archive
+
+SOCAT = "example.test/socat:1"
+needs_the_host = pytest.mark.skipif(bool(TARGET), reason="the test's own namespace must be the host of kubette's nodes")
 
 # `/` gives the pod's name, and `/cgi-bin/peer` the client's address.
 WEB_SERVER = """
@@ -20,13 +31,25 @@ def web_container(port=8080, then=UNTIL_STOPPED, **fields):
         "command": ["sh", "-c", WEB_SERVER + then],
         "env": [name, {"name": "PORT", "value": str(port)}],
         "ports": [{"name": "web", "containerPort": port}],
-        "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 60},
         **fields,
     }
 
 
 def web(name, labels=None, container=None, **spec):
     return pod(name, labels or {"app": "web", "name": name}, container=container or web_container(), **spec)
+
+
+def socat_image(tmp_path_factory):
+    """busybox has neither UDP nor today's TLS."""
+    return program_archive(tmp_path_factory.mktemp("socat") / "socat.tar", SOCAT, {"socat": "socat"})
+
+
+def with_udp(name, port=None, **spec):
+    """A web server that also answers each datagram to port 5000 with its name."""
+    server = f"socat UDP4-RECVFROM:5000,fork SYSTEM:'read question; echo $NAME' & {UNTIL_STOPPED}"
+    container = web_container(then=server, image=SOCAT)
+    container["ports"].append({"containerPort": 5000, "protocol": "UDP", **(port or {})})
+    return web(name, container=container, **spec)
 
 
 def service(name, selector=None, ports=({"port": 80, "targetPort": "web"},), **spec):
@@ -89,3 +112,37 @@ def from_host(address, port, path="/", source=None):
         return "refused"
     finally:
         connection.close()
+
+
+def ask(client, address, port):
+    """The answer to a datagram from a socket of the host, and where it came from."""
+    client.settimeout(0.5)
+    client.sendto(b"who\n", (address, port))
+    try:
+        answer, sender = client.recvfrom(100)
+    except TimeoutError:
+        return None
+    assert sender == (address, port)
+    return answer.decode().strip()
+
+
+@contextmanager
+def serving(text, address):
+    """A web server in the calling thread's namespace. Yields its port."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\n{text} saw {self.client_address[0]}\n".encode())
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+
+        def server_bind(self):  # The usual one looks up its own name.
+            self.socket.bind(self.server_address)
+
+    with Server((address, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield server.socket.getsockname()[1]
+        finally:
+            server.shutdown()

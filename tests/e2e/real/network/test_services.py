@@ -3,35 +3,47 @@
 import pytest
 
 from tests.e2e.real.network.parts import (
+    SOCAT,
+    UNTIL_STOPPED,
     answers,
     endpoint_slice,
     expect,
-    from_host,
     node_addresses,
     service,
     shell,
+    socat_image,
     start,
     url,
     web,
     web_container,
+    with_udp,
 )
-from tests.e2e.scenario import pod
+from tests.e2e.real.targets import Wishes
+from tests.e2e.scenario import name_of, pod, pod_template
 
 WEB = {"app": "web"}
+
+
+@pytest.fixture(scope="module")
+def wishes(tmp_path_factory):
+    return Wishes(images=(socat_image(tmp_path_factory),))
 
 
 def cluster_ip(k8s, obj):
     return k8s.create(obj)["spec"]["clusterIP"]
 
 
-def test_pods_reach_the_api(k8s):
-    start(k8s, pod("client"))
-    slices = k8s.call("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes")
-    address, port = slices["endpoints"][0]["addresses"][0], slices["ports"][0]["port"]
+def test_pods_reach_the_api_and_trust_it(k8s):
+    start(k8s, pod("client", container={"image": SOCAT}))
+    listed = k8s.call("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes")
+    address, port = listed["endpoints"][0]["addresses"][0], listed["ports"][0]["port"]
     assert not address.startswith("127.")
-    # busybox speaks too old a TLS, but even its refusal of plain HTTP shows that the server is there.
-    for host in ("$KUBERNETES_SERVICE_HOST $KUBERNETES_SERVICE_PORT", "kubernetes.default 443", f"{address} {port}"):
-        k8s.eventually(lambda host=host: shell(k8s, "client", f"nc {host} </dev/null >/dev/null && echo open; true"))
+    request = "GET /api HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
+    script = f"""cd /var/run/secrets/kubernetes.io/serviceaccount
+        for server in $KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT kubernetes.default:443 {address}:{port}; do
+            printf '{request}' $(cat token) | socat -,ignoreeof OPENSSL:$server,cafile=ca.crt 2>&1
+        done; true"""
+    k8s.eventually(lambda: shell(k8s, "client", script), lambda said: said.count('"APIVersions"') == 3)
 
 
 def test_every_way_into_a_service(k8s):
@@ -100,11 +112,60 @@ def test_affinity_is_switched_live_follows_endpoints_and_times_out(k8s):
     expect(k8s, "client", {address: {"a", "b", "c"}}, times=25)
 
 
-@pytest.mark.not_on_reference("it publishes nothing on the host")
-def test_node_ports_and_balancers_answer_on_the_host(k8s):
-    start(k8s, web("a"))
-    spec = k8s.create(service("web", WEB, [{"port": 8000, "targetPort": "web"}], type="LoadBalancer"))["spec"]
-    balancer = k8s.wait("services", "web", lambda found: found["status"]["loadBalancer"]["ingress"])
-    assert balancer["status"]["loadBalancer"]["ingress"][0]["ip"] == "127.0.0.1"
-    for port in (8000, spec["ports"][0]["nodePort"]):
-        k8s.eventually(lambda port=port: from_host("127.0.0.1", port), "a".__eq__)
+def test_udp_flows_leave_an_endpoint_that_is_gone(k8s):
+    start(k8s, with_udp("a", {"hostPort": 4002}), with_udp("b"), pod("client", container={"image": SOCAT}))
+    node = node_addresses(k8s, k8s.nodes()[0])[0]
+
+    def one_flow(target):
+        question = f"echo who | socat -t0.3 - UDP4:{target},sourceport=7000,reuseaddr 2>&-; true"
+        return shell(k8s, "client", question).strip()
+
+    assert one_flow(f"{node}:30053") == ""  # The kernel now knows this flow as one that needs no NAT.
+    ports = [{"port": 53, "targetPort": 5000, "nodePort": 30053, "protocol": "UDP"}]
+    targets = [f"{cluster_ip(k8s, service('udp', {'name': 'a'}, ports, type='NodePort'))}:53", f"{node}:30053"]
+    k8s.eventually(lambda: [*map(one_flow, [*targets, f"{node}:4002"])], ["a", "a", "a"].__eq__, 25)
+    k8s.patch("services", "udp", {"spec": {"selector": {"name": "b"}}})
+    k8s.eventually(lambda: [*map(one_flow, targets)], ["b", "b"].__eq__, 25)
+
+
+def test_a_terminating_endpoint_serves_until_another_is_ready(k8s):
+    stubborn = web_container(then="sleep 100000")
+    start(k8s, web("old", container=stubborn, terminationGracePeriodSeconds=600), pod("client"))
+    address = url(cluster_ip(k8s, service("web", WEB)))
+    k8s.delete("pods", "old")
+
+    def conditions():
+        return k8s.list("endpointslices", "kubernetes.io/service-name=web")[0]["endpoints"][0]["conditions"]
+
+    k8s.eventually(lambda: None, lambda _: conditions()["terminating"])
+    expect(k8s, "client", {address: {"old"}}, times=3)
+    start(k8s, web("new"))
+    expect(k8s, "client", {address: {"new"}}, times=15)
+
+
+def test_a_rolling_update_under_load_loses_no_request(k8s):
+    ready = {"httpGet": {"port": "web"}, "periodSeconds": 1, "timeoutSeconds": 30}
+    container = web_container(readinessProbe=ready, lifecycle={"preStop": {"sleep": {"seconds": 2}}})
+    strategy = {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}
+    spec = {"replicas": 3, "selector": {"matchLabels": WEB}, "strategy": strategy}
+    spec["template"] = pod_template(WEB, container=container)
+    k8s.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+    address = url(cluster_ip(k8s, service("web", WEB)))
+    start(k8s, pod("client"))
+    k8s.kubectl("rollout", "status", "deployment/web")
+    old = {name_of(each) for each in k8s.list("pods", "app=web")}
+    expect(k8s, "client", {address: old}, times=20)
+
+    load = f"until [ -e /tmp/stop ]; do wget -qO- {address} 2>&1 || echo lost; usleep 5000; done"
+    start(k8s, pod("load", container={"command": ["sh", "-c", f"{load}; echo end; {UNTIL_STOPPED}"]}))
+
+    def answered():
+        return set(k8s.kubectl("logs", "load").splitlines())
+
+    k8s.eventually(answered, old.issubset)
+    k8s.kubectl("rollout", "restart", "deployment/web")
+    for name in old:
+        k8s.wait_gone("pods", name)
+    new = {name_of(each) for each in k8s.list("pods", "app=web")}
+    shell(k8s, "load", "touch /tmp/stop")
+    assert k8s.eventually(answered, lambda lines: "end" in lines) == {*old, *new, "end"}
