@@ -136,8 +136,6 @@ def test_ipv6_alone_and_without_the_egress_program(archive, tmp_path, tmp_path_f
         assert start(k8s, with_udp("a", **AT_ONCE))["a"] == "fd00:244::2"
         expect(k8s, "a", {url(k8s.create(service("web", WEB))["spec"]["clusterIP"]): {"a"}})
         assert "install slirp4netns" in cluster.log.read_text()
-        asking = "printf 'GET /version HTTP/1.0\\r\\n\\r\\n'"
-        asking += (
-            " | socat -,ignoreeof OPENSSL:[$KUBERNETES_SERVICE_HOST]:443,cafile=$(find /var/run/ -name ca.crt -type f)"
-        )
-        assert "gitVersion" in shell(k8s, "a", asking)
+        trust = "commonname=localhost,cafile=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
+        asking = "printf 'GET /version HTTP/1.0\\r\\n\\r\\n' | socat -,ignoreeof OPENSSL:[$KUBERNETES_SERVICE_HOST]:443"
+        assert "gitVersion" in shell(k8s, "a", f"{asking},{trust}")

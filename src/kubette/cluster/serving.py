@@ -77,5 +77,5 @@ def serving_tls(authority: Authority, settings: Settings) -> ssl.SSLContext:
 def _serving_credential(authority: Authority, settings: Settings) -> Credential:
     service_addresses = [str(cidr[1]) for cidr in settings.service_cidrs]
     own = [LOOPBACK, "localhost", local_address(settings), advertised_address(settings), *settings.tls_sans]
-    own += [HOST_NAME, *HOST_ADDRESSES.values()]
+    own += [HOST_NAME, *(HOST_ADDRESSES[cidr.version] for cidr in settings.service_cidrs)]
     return authority.issue_server("kube-apiserver", [*dict.fromkeys([*own, *_SERVICE_NAMES, *service_addresses])])
