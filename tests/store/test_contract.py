@@ -1,11 +1,11 @@
 """One contract, run on every store."""
 
 import asyncio
-import tempfile
-from pathlib import Path
+import contextlib
+import uuid
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubette.api.objects import Key
@@ -13,8 +13,8 @@ from kubette.store import table
 from kubette.store.contract import Compacted, Stale
 from kubette.store.memory import MemoryStore
 from kubette.store.sqlite import SqliteStore
+from tests.support.etcd import etcd_store
 
-STORES = {"memory": lambda _: MemoryStore(), "sqlite": lambda directory: SqliteStore(directory / "state.db")}
 KEY = Key("default", "a")
 
 
@@ -22,11 +22,26 @@ def thing(value=0):
     return {"metadata": {"labels": {"value": str(value)}}, "value": value}
 
 
-@pytest.fixture(params=STORES)
-async def store(request, tmp_path):
-    opened = STORES[request.param](tmp_path)
-    yield opened
-    await opened.close()
+@pytest.fixture(params=["memory", "sqlite", "etcd"])
+def open_store(request, tmp_path):
+    """Each call gives an empty one."""
+    if request.param == "etcd":
+        etcd = request.getfixturevalue("etcd")
+        return lambda: etcd_store(etcd, f"/{uuid.uuid4()}")
+
+    @contextlib.asynccontextmanager
+    async def opened():
+        store = MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / f"{uuid.uuid4()}.db")
+        yield store
+        await store.close()
+
+    return opened
+
+
+@pytest.fixture
+async def store(open_store):
+    async with open_store() as opened:
+        yield opened
 
 
 async def test_a_swap_stamps_the_object_and_needs_the_current_revision(store):
@@ -82,9 +97,9 @@ async def test_history_is_bounded(store, monkeypatch):
 keys = st.builds(Key, st.sampled_from(["a", "a-b", "a0", "b"]), st.sampled_from(["x", "x-1", "y", "é"]))
 
 
-@pytest.mark.parametrize("kind", STORES)
+@settings(max_examples=25)
 @given(writes=st.lists(st.tuples(keys, st.booleans()), max_size=25), limit=st.integers(1, 5))
-def test_every_past_state_can_be_read_in_pages_and_replayed(kind, writes, limit):
+def test_every_past_state_can_be_read_in_pages_and_replayed(open_store, writes, limit):
     async def check(store):
         model, states = {}, {store.revision: {}}
         for key, delete in writes:
@@ -107,10 +122,12 @@ def test_every_past_state_can_be_read_in_pages_and_replayed(kind, writes, limit)
             for change in store.changes("things", revision):
                 replayed[change.record.key] = 0 if change.deleted else change.record.revision
             assert {key: at for key, at in replayed.items() if at} == model
-        await store.close()
 
-    with tempfile.TemporaryDirectory() as directory:
-        asyncio.run(check(STORES[kind](Path(directory))))
+    async def run():
+        async with open_store() as store:
+            await check(store)
+
+    asyncio.run(run())
 
 
 async def test_a_listener_that_fails_holds_up_neither_writers_nor_other_listeners(store, caplog):

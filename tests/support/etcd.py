@@ -6,14 +6,18 @@ with etcd_cluster(directory, hosts=[a, b, c]) as etcd:  # one on each of tests.s
     etcd.leader().kill()
 """
 
+import asyncio
 import contextlib
 import http.client
+import inspect
 import json
 import secrets
 import signal
 import socket
 import subprocess
 
+from kubette.cluster.settings import Settings
+from kubette.cluster.stores import opened_store
 from tests.support.clusters import wait_until
 from tests.support.programs import require
 
@@ -121,3 +125,58 @@ def etcd_cluster(directory, *flags, size=3, hosts=(), tls=None):
         for member in members:
             member.wait_until_serving()
         yield Etcd(members, secret_file)
+
+
+class Relay:
+    """Stands between one client and a member, on the test's loop. It can slow down what comes back, or be cut."""
+
+    def __init__(self, member):
+        self.delay, self._whole, self._links = 0, True, set()
+        self._target = member.address.split(":")
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self.cut()
+        self._server.close()
+        await self._server.wait_closed()
+
+    def cut(self):
+        self._whole = False
+        for link in self._links:
+            link.transport.abort()
+
+    def heal(self):
+        self._whole = True
+
+    async def _serve(self, from_client, to_client):
+        with contextlib.closing(to_client):
+            if self._whole:
+                self._links.add(to_client)
+                from_member, to_member = await asyncio.open_connection(*self._target)
+                await asyncio.gather(
+                    self._copy(from_client, to_member, False), self._copy(from_member, to_client, True)
+                )
+
+    async def _copy(self, source, sink, slow):
+        with contextlib.closing(sink), contextlib.suppress(OSError):
+            while (data := await source.read(2**20)) and self._whole:
+                await asyncio.sleep(self.delay * slow)
+                sink.write(data)
+
+
+@contextlib.asynccontextmanager
+async def etcd_store(etcd, prefix, **settings):
+    async with opened_store(Settings(**etcd.settings(prefix) | settings)) as (store, _):
+        yield store
+
+
+async def eventually(condition, seconds=60):
+    """Poll on the loop, for what happens in real time. `condition` may be async. Returns its first true value."""
+    async with asyncio.timeout(seconds):
+        while not (value := await found if inspect.isawaitable(found := condition()) else found):
+            await asyncio.sleep(0.02)
+    return value
