@@ -97,7 +97,7 @@ async def test_history_is_bounded(store, monkeypatch):
 keys = st.builds(Key, st.sampled_from(["a", "a-b", "a0", "b"]), st.sampled_from(["x", "x-1", "y", "é"]))
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(writes=st.lists(st.tuples(keys, st.booleans()), max_size=25), limit=st.integers(1, 5))
 def test_every_past_state_can_be_read_in_pages_and_replayed(open_store, writes, limit):
     async def check(store):

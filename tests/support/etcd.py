@@ -65,10 +65,13 @@ class Member:
 
     def ask(self, path, body=None, seconds=5):
         """Through etcd's own JSON gateway, as in ask("kv/range", {...}). None if it fails."""
+        return self._request("POST", f"/v3/{path}", json.dumps(body or {}), seconds)
+
+    def _request(self, method, path, body, seconds):
         kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
         link = kind(self._ip, self._port, timeout=seconds, **({"context": self._tls} if self._tls else {}))
         with contextlib.closing(link), contextlib.suppress(OSError, http.client.HTTPException):
-            link.request("POST", f"/v3/{path}", json.dumps(body or {}))
+            link.request(method, path, body)
             with link.getresponse() as response:
                 return json.load(response) if response.status == 200 else None
 
@@ -79,7 +82,7 @@ class Member:
     def wait_until_serving(self):
         def serves():
             assert self.process.poll() is None, self.log.read_text()
-            return self.ask("kv/range", {"key": "AA=="})
+            return self._request("GET", "/health", None, 5)
 
         wait_until(serves, f"etcd's member {self.name}")
 
@@ -169,7 +172,7 @@ class Relay:
 
 
 @contextlib.asynccontextmanager
-async def etcd_store(etcd, prefix, **settings):
+async def etcd_store(etcd, prefix, /, **settings):
     async with opened_store(Settings(**etcd.settings(prefix) | settings)) as (store, _):
         yield store
 
