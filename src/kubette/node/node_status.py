@@ -89,11 +89,13 @@ def check_reserved(capacity: dict[str, str], spec: NodeSpec) -> None:
 
 
 def allocatable_of(capacity: dict[str, str], config: KubeletConfig) -> dict[str, str]:
-    """What is neither reserved nor below a hard threshold."""
+    """What is neither reserved, nor below a hard threshold, nor memory that went into huge pages."""
     amounts, kept = amounts_of(capacity), reserved_by(config)
     for signal in (MEMORY, DISK):
         least = level((config.eviction_hard or {}).get(signal, "0"), amounts[RESOURCES[signal]].units)
         kept[RESOURCES[signal]] += Quantity.of(least)
+    for pool in filter(is_huge_pages, amounts):
+        kept[RESOURCES[MEMORY]] += amounts[pool]
     left = {name: amounts[name] - amount for name, amount in kept.items() if amount}
     return capacity | {name: str(amount) if amount.nanos > 0 else "0" for name, amount in left.items()}
 
