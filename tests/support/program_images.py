@@ -28,7 +28,11 @@ def _base_layer(programs, accounts):
         file("etc/passwd", "".join(f"{name}:x:{number}:{number}::/:/bin/sh\n" for name, number in accounts).encode()),
         file("etc/group", "".join(f"{name}:x:{number}:\n" for name, number in accounts).encode()),
         *(file(name, Path(source).read_bytes(), mode=0o755) for name, source in contents.items()),
-        *(hardlink(f"bin/{applet}", "bin/busybox") for applet in applets if f"bin/{applet}" not in contents),
+        *(
+            hardlink(f"bin/{applet}", "bin/busybox", mode=0o755)
+            for applet in applets
+            if f"bin/{applet}" not in contents
+        ),
     )
 
 
