@@ -84,7 +84,7 @@ def test_pods_reach_each_other_in_both_families_and_the_hosts_stay_as_they_were(
     for node in NODES:
         script = "; ".join(f"wget -qO- {ip}:8080; wget -qO- {ip}:8080/big | wc -c" for _, ip in targets)
         # A packet of the pod's full size, which the hosts' links cannot carry whole.
-        script += "".join(f"; ping -c1 -s1450 {ip.strip('[]')} >/dev/null || echo lost" for _, ip in targets)
+        script += "".join(f"; ping -c1 -s1450 {ip.strip('[]')} >/dev/null || echo lost {ip}" for _, ip in targets)
         script += "; until wget -qO- web-two 2>&-; do sleep 0.1; done"
         expected = [word for name, _ in targets for word in (f"web-{name}", "300000")]
         assert shell(cluster, node, script).split() == [*expected, "web-two"]
@@ -105,7 +105,7 @@ def test_logs_streams_and_proxies_reach_a_joined_node(cluster):
     wait_until(lambda: is_true(cluster.api.get("pods", "echo"), "Ready"), "the pod")
     assert "got this" in kubectl("attach", "-i", "echo", stdin="this\n")
     assert len(kubectl("get", "--raw=/api/v1/namespaces/default/pods/web-one:8080/proxy/big")) == 300000
-    assert "refused" in kubectl.run("get", "--raw=/api/v1/namespaces/default/pods/web-one:1/proxy/").stderr
+    assert "[Errno 111]" in kubectl.run("get", "--raw=/api/v1/namespaces/default/pods/web-one:1/proxy/").stderr
     assert json.loads(kubectl("get", "--raw=/api/v1/nodes/two/proxy/stats/summary"))["node"]["nodeName"] == "two"
     assert "web-one" in kubectl("top", "pod", "web-one")
     command = [require("kubectl"), f"--kubeconfig={cluster.server.kubeconfig}", "port-forward", "web-two", ":8080"]

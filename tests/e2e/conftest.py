@@ -1,7 +1,8 @@
 """Black-box scenarios. They speak only HTTPS and kubectl, so they run on any cluster with three or more nodes.
 
 E2E_TARGET chooses it: unset starts kubette with simulated nodes, `reference` starts upstream's control plane with
-the nodes of stand_in.py, and anything else is the path of a kubeconfig. Scenarios run one at a time on a cluster.
+the nodes of stand_in.py, `machines` starts two servers on etcd and three nodes that join them, and anything else is the
+path of a kubeconfig. Scenarios run one at a time on a cluster.
 
 A scenario that cannot run on the reference cluster says why: `@pytest.mark.not_on_reference("it has no provisioner")`.
 """
@@ -16,6 +17,7 @@ import pytest
 from tests.e2e.scenario import Scenario
 from tests.e2e.stand_in import stand_in_nodes
 from tests.support.clusters import kubette_up, reference_cluster, wait_until
+from tests.support.joining import many_machines
 from tests.support.rest import Rest
 
 TARGET = os.environ.get("E2E_TARGET", "")
@@ -27,6 +29,11 @@ def target(tmp_path_factory):
         if TARGET == "reference":
             kubeconfig = stack.enter_context(reference_cluster(tmp_path_factory.mktemp("reference"))).kubeconfig
             stack.enter_context(stand_in_nodes(kubeconfig, 3))
+        elif TARGET == "machines":
+            directory, names = tmp_path_factory.mktemp("machines"), ["node-0", "node-1", "node-2"]
+            kubeconfig = (
+                stack.enter_context(many_machines(directory, names, "--runtime=simulated")).servers[1].kubeconfig
+            )
         elif TARGET:
             kubeconfig = Path(TARGET).absolute()
         else:

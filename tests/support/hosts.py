@@ -76,6 +76,9 @@ class Lan:
         # A bridge otherwise takes on the lowest hardware address of its ports, which changes as hosts come.
         _ip(f"link add {_SWITCH} address 02:77:00:00:00:01 type bridge", *self._set_up(_SWITCH, self))
         _nft(_FILTER)
+        clean_up.callback(os.close, namespace := os.open("/proc/thread-self/ns/net", os.O_RDONLY))
+        self.here = Host("here", 1, namespace, clean_up)
+        """The test's own machine, which has its loopback and cannot be cut."""
 
     @staticmethod
     def _set_up(link, owner):

@@ -61,13 +61,13 @@ class Failover:
     async def keep_connected(self, reconnected: Callable[[], None] = lambda: None) -> None:
         """Runs for ever. `reconnected` is called when requests that have failed are worth sending again."""
         while True:
-            self._doubt.clear()
-            if await self.choose():
-                reconnected()
             await asyncio.sleep(_LEAST_PAUSE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._doubt.wait()
+            self._doubt.clear()
+            if await self.choose():
+                reconnected()
 
     async def choose(self) -> bool:
         """Stay with a ready server, or else move to the best. Returns whether requests now have a new way to go."""

@@ -51,6 +51,8 @@ _SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system"
 
 
 class ControlPlane:
+    is_entrance = True
+
     def __init__(
         self, settings: Settings, store: Store, keys: Keys, clock: Clock, tasks: Tasks, audit: AuditLog | None = None
     ) -> None:

@@ -89,7 +89,7 @@ async def _start(
         resolv_conf=config.resolv_conf,
         publish_address=settings.publish_address,
         concealed=tuple(map(ip_address, dict.fromkeys(settings.conceal_metadata))),
-        reports_balancers=site.dialer is not None,
+        reports_balancers=site.is_entrance,
         api_loopback=local_address(settings),
     )
     await presence.connect(context, nodes)

@@ -13,6 +13,8 @@ from kubette.control.reconciler import Context
 class Site(Protocol):
     settings: Settings
     clock: Clock
+    is_entrance: bool
+    """Whether its machine serves the Ingress, and is the address of load balancers."""
 
     @property
     def dialer(self) -> NodeDialer | None:

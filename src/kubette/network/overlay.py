@@ -17,7 +17,8 @@ from kubette.base.netns import NetworkNamespace, family_of
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network import netlink, vxlan
-from kubette.network.vxlan import OVERLAY, End, Network
+from kubette.network.netlink import Network
+from kubette.network.vxlan import OVERLAY, End
 from kubette.rules import machines
 
 _ALL = Key("", "overlay")

@@ -12,6 +12,7 @@ from tests.e2e.scenario import IMAGE, is_true
 from tests.support.clusters import kubette_up, reference_cluster, wait_until
 from tests.support.containers import require_real_containers
 from tests.support.images import busybox_archive
+from tests.support.joining import many_machines
 from tests.support.plain_user import as_plain_user
 from tests.support.programs import TOOLS, require
 from tests.support.rest import Rest
@@ -48,6 +49,15 @@ def one_process(directory, wishes, before=()):
         yield cluster.kubeconfig
 
 
+@contextlib.contextmanager
+def machines(directory, wishes):
+    """Two servers on etcd, and nodes that have joined, each on a host of its own."""
+    require_real_containers(directory)
+    names = [f"node-{number}" for number in range(wishes.nodes)]
+    with many_machines(directory, names, "--runtime=oci", *node_flags(directory, wishes), *wishes.flags) as cluster:
+        yield cluster.servers[1].kubeconfig
+
+
 def rootless(directory, wishes):
     """Scenarios that need limits or the machine's root fail here."""
     for each in (directory.parent, *directory.parent.glob("*/")):  # Wishes name files in them.
@@ -73,4 +83,4 @@ def reference(directory, wishes):
                 node.terminate()
 
 
-TARGETS = {"": one_process, "reference": reference, "rootless": rootless}
+TARGETS = {"": one_process, "machines": machines, "reference": reference, "rootless": rootless}

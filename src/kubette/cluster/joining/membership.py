@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from kubette.api.ids import ENDPOINT_SLICES
+from kubette.api.ids import ENDPOINT_SLICES, SELF_SUBJECT_ACCESS_REVIEWS, SERVICES
 from kubette.api.objects import Object, dig, labels_of
 from kubette.api.replies import Reply
 from kubette.api.request import Request, User
@@ -56,17 +56,19 @@ class Membership:
         self.settings, self.clock = settings, clock
         self.starting = True
         """Meanwhile requests wait for a server. To give up would end the containers of an earlier run."""
+        self.is_entrance = False
         self.reconnected: Callable[[], None] = lambda: None
         self.links: dict[Purpose, Failover] = {}
         self._identity, self._path, self._tasks = identity, path, tasks
         self._metrics = Metrics()
         self.client = Client(Remembering(partial(self._send, "client")))
 
-    def connect(self, purpose: Purpose) -> Failover:
+    async def connect(self, purpose: Purpose) -> Failover:
         tls = client_tls(self._identity.authority.encode(), self._identity.credential(purpose))
         link = self.links[purpose] = Failover(self._identity.servers, tls, [("User-Agent", _AGENTS[purpose])])
         link.current = self.links["client"].current
-        self._tasks.spawn(link.keep_connected(lambda: self.reconnected()), "choosing a server")
+        await link.choose()
+        self._tasks.keep(partial(link.keep_connected, lambda: self.reconnected()), "the choice of a server")
         return link
 
     async def renewed(self, purpose: Purpose) -> None:
@@ -93,6 +95,13 @@ class Membership:
         client = self.client if purpose == "client" else Client(partial(self._send, purpose))
         informers = ImpatientInformers(client, self.clock, tasks, self.links[purpose].lost)
         return Context(client, informers, self.clock, tasks, self.settings.gates, Discovery(), self._metrics)
+
+    async def ask_whether_entrance(self) -> None:
+        """An administrator makes a joined node one by binding the role kubette:network-server to its network."""
+        question = {"resourceAttributes": {"verb": "update", "resource": SERVICES.plural, "subresource": "status"}}
+        review = {"metadata": {}, "spec": question}
+        answer = await Client(partial(self._send, "network")).create(SELF_SUBJECT_ACCESS_REVIEWS, review)
+        self.is_entrance = answer["status"]["allowed"]
 
     def follow_servers(self) -> None:
         """Those behind the `kubernetes` Service are used besides the first, and are kept for the next start."""

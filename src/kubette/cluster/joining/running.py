@@ -92,7 +92,7 @@ async def joined_node(
                 await member.renewed(purpose)
 
         for purpose in identity.credentials:
-            tasks.spawn(rotate(member.client, identity, path, purpose, partial(renewed, purpose)), "rotation")
+            tasks.keep(partial(rotate, member.client, identity, path, purpose, partial(renewed, purpose)), "rotation")
         spec = NodeSpec(name, joining.labels, annotations={machines.JOINED: "true"})
         nodes = await stack.enter_async_context(started_nodes(member, member.client, presence, [spec]))
         member.starting, member.reconnected = False, nodes.agent(name).resume
@@ -100,8 +100,7 @@ async def joined_node(
 
 
 async def _connect(member: Membership, identity: Identity, data_dir: DataDir, waiting: Callable[[str], None]) -> None:
-    link = member.connect("client")
-    await link.choose()
+    link = await member.connect("client")
     if link.lost.is_set():
         waiting(link.why_lost)
     node = await member.client.find(NODES, Key("", identity.name))
@@ -115,7 +114,8 @@ async def _connect(member: Membership, identity: Identity, data_dir: DataDir, wa
         if identity.validity(purpose)[1] < system_time():
             await obtain(member.client, identity, data_dir.identity, purpose)
     identity.save(data_dir.identity)
-    member.connect("network")
+    await member.connect("network")
+    await member.ask_whether_entrance()
     member.follow_servers()
 
 
