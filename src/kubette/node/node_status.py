@@ -14,7 +14,7 @@ from kubette.base.netns import NodeNetwork
 from kubette.node.health.thresholds import DISK, MEMORY, RESOURCES, level
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.runtime import ImageStatus, Machine
-from kubette.rules.resources import Amounts, added, amounts_of, resource_list
+from kubette.rules.resources import Amounts, added, amounts_of, is_huge_pages, resource_list
 
 RUNTIME_ANNOTATION = "kubette.dev/runtime"
 """Marks the Nodes that kubette itself runs."""
