@@ -24,7 +24,7 @@ test-clients:
 
 # The main job and the limits on cgroup v2, in an emulated machine. It has no network to install the wheel with.
 CGROUP2_TESTS = tests/installed/test_main_job.py::test_real_containers[root-pulled] \
-	tests/e2e/real/node/test_limits.py tests/node/oci/test_confinement.py
+	tests/e2e/real/node/test_limits.py tests/node/oci/test_confinement.py tests/cluster/test_rootless_limits.py
 test-cgroup2: tools
 	@tools/install guest
 	@$(VENV)/bin/python -m compileall -q src

@@ -56,6 +56,8 @@ async def test_pods_really_run_and_leave_nothing(archive, scratch):
         assert [each["metadata"]["name"] for each in cluster.list("pods")] == ["base"]
         cluster.wait("pod/base", jsonpath=".status.containerStatuses[0].restartCount", value=1)
         assert cluster.kubectl("exec", "base", "--", "hostname") == "base\n"
+        cluster.delete("pod/base", grace_period=600)
+        assert cluster.get("pod/base")["metadata"]["deletionTimestamp"]
     assert not processes_under(scratch)
     assert not list(scratch.iterdir())
 

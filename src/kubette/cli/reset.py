@@ -10,7 +10,7 @@ from kubette.base.errors import UserError
 from kubette.cluster.data_dir import DataDir
 from kubette.node.oci.helper import LOCK
 
-_DATA = ("state.db", "state.db-wal", "state.db-shm", "kubeconfig", "kubette.log")
+_DATA = ("state.db", "state.db-wal", "state.db-shm", "kubeconfig", "node.json", "kubette.log")
 _MARKS = ("pid.lock", "lock", "format")
 
 

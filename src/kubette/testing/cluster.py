@@ -271,7 +271,7 @@ class Cluster(Core):
         )
         if done.returncode and check:
             raise RuntimeError(f"kubectl {' '.join(command[2:])} exited with {done.returncode}: {done.stderr.strip()}")
-        self.settle()
+        self._run(Engine.catch_up)
         return done.stdout + done.stderr if done.returncode else done.stdout
 
     def kubeconfig_for(self, service_account: Target, *, namespace: str = "default") -> Path:

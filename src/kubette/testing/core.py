@@ -135,7 +135,7 @@ class Core:
         async def run() -> _T:
             result = await job(engine)
             if settle:
-                await engine.clock.settle()
+                await engine.catch_up()
             return result
 
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import zlib
 from collections import deque
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +30,7 @@ from kubette.testing.traffic import NotingFrontend, Traffic
 MANAGER = "kubette"
 _MOST_CHANGES = 200
 _MOST_BASES = 32
+_CATCH_UP_SECONDS = 2
 _UNREMARKABLE = (str(EVENTS), str(LEASES))
 _PRISTINE: dict[str, Snapshot] = {}
 """Only a memo: a snapshot never changes, and these follow from the options alone."""
@@ -102,8 +103,16 @@ class Engine:
         self.site.tenants.remove(self._answer)
         await self._halt()
 
+    async def catch_up(self) -> None:
+        """Settle after a change. With real containers that could last as long as a pull or a grace period."""
+        if not self.options.real:
+            await self.clock.settle()
+            return
+        with suppress(TimeoutError):
+            await self.clock.settle(_CATCH_UP_SECONDS)
+
     async def snapshot(self) -> Snapshot:
-        await self.clock.settle()
+        await self.catch_up()
         objects = take_snapshot(self.store, self.clock.now())
         return objects if self.options.real else _Saved(objects, Machines.of(self.running.nodes))
 
@@ -130,7 +139,7 @@ class Engine:
         self.running.plane.intercept(lambda handle: self.traffic.guarding(handle, self.clock))
         self._frontend = frontend_of(self.running.plane, partial(NotingFrontend, self.traffic))
         self._stack.push_async_callback(self._send_clients_away)
-        await self.clock.settle()
+        await self.catch_up()
         self.store.recent.clear()
 
     def _new_machines(self) -> Machines:
@@ -178,7 +187,7 @@ class Engine:
                     reply = await self.running.client.send(request)
                     assert isinstance(reply, Single)
                     applied[index] = reply.document.decode()
-            await self.clock.settle()
+            await self.catch_up()
         return [applied[index] for index in range(len(objects))]
 
     async def expire_versions(self) -> None:
@@ -194,4 +203,4 @@ class Engine:
 
     async def let_clients_act(self) -> None:
         if await self.traffic.pause():
-            await self.clock.settle()
+            await self.catch_up()

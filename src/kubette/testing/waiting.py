@@ -79,7 +79,8 @@ async def wait(
     give_up, began = real_now() + timeout, engine.clock.now()
 
     async def look() -> tuple[list[Object], str]:
-        await engine.clock.settle()
+        if not engine.options.real:
+            await engine.clock.settle()
         client = engine.running.client
         if key.name:
             objects = [found] if (found := await client.find(served.id, key)) else []
