@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import json
+import pty
 import random
 import re
 import signal
 import ssl
 import subprocess
+import termios
 import urllib.error
 import urllib.request
 from types import SimpleNamespace
@@ -108,8 +110,16 @@ def test_logs_streams_and_proxies_reach_a_joined_node(cluster):
     assert "[Errno 111]" in kubectl.run("get", "--raw=/api/v1/namespaces/default/pods/web-one:1/proxy/").stderr
     assert json.loads(kubectl("get", "--raw=/api/v1/nodes/two/proxy/stats/summary"))["node"]["nodeName"] == "two"
     assert "web-one" in kubectl("top", "pod", "web-one")
-    command = [require("kubectl"), f"--kubeconfig={cluster.server.kubeconfig}", "port-forward", "web-two", ":8080"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forwarder:
+    command = [require("kubectl"), f"--kubeconfig={cluster.server.kubeconfig}"]
+    with contextlib.ExitStack() as stack:
+        keyboard, terminal = (stack.enter_context(open(each, "r+b", 0)) for each in pty.openpty())  # noqa: PTH123
+        termios.tcsetwinsize(keyboard, (31, 97))
+        script = 'until [ "$(stty size 2>&-)" = "31 97" ]; do sleep 0.1; done'
+        exec_in_terminal = [*command, "exec", "-it", "web-one", "--", "sh", "-c", script]
+        subprocess.run(exec_in_terminal, stdin=terminal, stdout=terminal, check=True, timeout=60)
+    with subprocess.Popen(
+        [*command, "port-forward", "web-two", ":8080"], stdout=subprocess.PIPE, text=True
+    ) as forwarder:
         try:
             address = re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
             with direct().open(f"http://{address}/big", timeout=60) as page:

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import threading
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -98,6 +99,49 @@ def test_a_node_is_checked_before_it_joins_and_cannot_take_a_name(cluster, tmp_p
     command = [*KUBETTE, "join", f"--data-dir={tmp_path}", *flags, "--runtime=oci"]
     assert "cannot run a real node" in cluster.host.run(command, env={"PATH": str(tmp_path)}).stderr
     assert cluster.api.get("nodes", "unfit") is None
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        response = {"uid": review.pop("request")["uid"], "allowed": False, "status": {"message": "said from afar"}}
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(review | {"response": response}).encode())
+
+
+def test_a_webhook_is_called_on_a_joined_node(cluster, tmp_path):
+    """The simulated pod stands for a port on the loopback of its own host, which the server's host does not have."""
+    authority, tls, kubectl = Authority.create("hooks"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), cluster.server.kubectl
+    present(tls, authority.issue_server("hook", ["hook.default.svc"]))
+    with cluster.host.entered():
+        hook = HTTPServer(("127.0.0.1", 8443), Refusing)
+    hook.socket, hook.timeout = tls.wrap_socket(hook.socket, server_side=True), 60
+    with hook, joining(cluster.host, tmp_path, *cluster.flags, "--name=hooked", token=cluster.token) as node:
+        node.joined()
+        place = ['--overrides={"spec": {"nodeName": "hooked"}}', "--annotations=kubette.dev/port=8443"]
+        kubectl("run", "hook", "--image=any", *place)
+        kubectl("expose", "pod/hook", "--port=443")
+        webhook = {
+            "name": "far.example.com",
+            "clientConfig": {
+                "service": {"namespace": "default", "name": "hook"},
+                "caBundle": base64.b64encode(authority.certificate).decode(),
+            },
+            "rules": [
+                {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["resourcequotas"]}
+            ],
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+        cluster.api.create({**kind, "metadata": {"name": "far"}, "webhooks": [webhook]})
+        wait_until(lambda: (cluster.api.get("endpoints", "hook") or {}).get("subsets", [{}])[0].get("addresses"))
+        (mock := threading.Thread(target=hook.handle_request)).start()
+        assert "said from afar" in kubectl.run("create", "quota", "refused").stderr
+        mock.join()
+    assert "error dialing backend" in kubectl.run("logs", "hook").stderr
 
 
 def shortened(pem, authority, seconds):

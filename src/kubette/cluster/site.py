@@ -14,7 +14,7 @@ class Site(Protocol):
     settings: Settings
     clock: Clock
     is_entrance: bool
-    """Whether its machine serves the Ingress, and is the address of load balancers."""
+    """Whether its machine gives load balancers their address."""
 
     @property
     def dialer(self) -> NodeDialer | None:

@@ -81,8 +81,11 @@ def _room(end: End) -> int:
     return _POD_MTU - _WRAPPING_BYTES[end.host.version]
 
 
-def _rules(room: int) -> bytes:
-    """TCP is told to send what fits. What arrives may go on only to this machine's nodes, and never out."""
+def _rules(room: int, ports: Iterable[int]) -> bytes:
+    """TCP is told to send what fits. What arrives may go on only to this machine's nodes.
+
+    A pod that could send to an overlay's port could choose the sender of the packet inside.
+    """
     fitting = "\n".join(
         f'{side} "{OVERLAY.name}" meta nfproto {family} tcp flags & syn == syn '
         f"tcp option maxseg size > {room - headers} tcp option maxseg size set {room - headers}"
@@ -96,6 +99,7 @@ table {_TABLE} {{
     chain passing {{
         type filter hook forward priority -150
         iifname "{OVERLAY.name}" oifname != "node*" drop
+        oifname "egress" udp dport {{ {", ".join(map(str, sorted(ports)))} }} drop
         {fitting}
     }}
     chain arriving {{ type filter hook input priority -150; iifname "{OVERLAY.name}" ct state new drop; }}
@@ -124,7 +128,7 @@ class Overlay(Reconciler):
         self._fabric, self._own, self._local, self._ranges = fabric, own, local, ranges
         self._routes: dict[Network, End] | None = None
         """None while what the kernel holds is unknown."""
-        self._room = 0
+        self._rules = b""
         self.queue.add(_ALL)
 
     def triggers(self) -> Iterable[Trigger]:
@@ -137,9 +141,10 @@ class Overlay(Reconciler):
             await netlink.apply(self._fabric, netlink.delete_link(OVERLAY))
         if wanted:
             room = min(map(_room, set(wanted.values())))
-            if not held or room != self._room:
-                await self._fabric.run(["nft", "-f", "-"], _rules(room))
-                self._room = room
+            rules = _rules(room, {end.port for end in (self._own, *wanted.values())})
+            if not held or rules != self._rules:
+                await self._fabric.run(["nft", "-f", "-"], rules)
+                self._rules = rules
             if not held:
                 await self._open(room)
             await netlink.apply(self._fabric, *_changes(held or {}, wanted))
