@@ -1,6 +1,7 @@
 """Keeps a node's policy table in step with policies, pods and namespaces."""
 
 import asyncio
+import os
 from collections.abc import Iterable, Sequence
 
 from kubette.api.ids import NAMESPACES, NETWORK_POLICIES, PODS, SERVICES
@@ -14,6 +15,9 @@ from kubette.network.policy.model import Member, member_of, named_ports, policy_
 from kubette.network.policy.table import PolicyTable
 from kubette.rules.cluster_network import DNS_LABELS, DNS_PORTS, DNS_SERVICE
 from kubette.rules.pods import is_finished
+
+LINES_WITHOUT_ROOT = 120
+"""In a user namespace, nft cannot enlarge the buffer that a transaction must fit in."""
 
 _TABLE = Key("", "nftables")
 
@@ -64,13 +68,13 @@ class PolicyEnforcer(Reconciler):
 
     async def reconcile(self, key: Key) -> None:
         async with self._turn:
-            if script := self._table.next_script():
-                try:
+            try:
+                for script in self._table.next_scripts(LINES_WITHOUT_ROOT if os.geteuid() else None):
                     await self._namespace.run(["nft", "-f", "-"], script.encode())
-                except BaseException:
-                    self._table.start_over()
-                    self.queue.wake_at(_TABLE, self.clock.now() + 1)
-                    raise
+            except BaseException:
+                self._table.start_over()
+                self.queue.wake_at(_TABLE, self.clock.now() + 1)
+                raise
 
     def _uncover(self, uid: str) -> None:
         if member := self._covered.pop(uid, None):

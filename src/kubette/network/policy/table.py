@@ -15,6 +15,7 @@ from kubette.network.policy.model import Member, Policy, Rule
 _TABLE = f"inet {POLICY_TABLE}"
 _ADDRESS, _PAIR, _PORT = "{0}", "{0} . {0}", "{0} . inet_proto . inet_service"
 _OWN_END, _FAR_END = {"ingress": "daddr", "egress": "saddr"}, {"ingress": "saddr", "egress": "daddr"}
+_ELEMENTS_PER_LINE = 20
 
 
 class _Element(NamedTuple):
@@ -41,8 +42,8 @@ def _empty_table() -> str:
     routable = "ip6 saddr != { ::, fe80::/10 }"
     parts = [
         *(f"set {name} {{ type {kind}; }}" for name, kind in sets.items()),
-        chain("ingress", ""),
-        chain("egress", ""),
+        *(chain(f"{direction}_policies", "") for direction in _OWN_END),
+        *(chain(direction, "", f"jump {direction}_policies", "drop") for direction in _OWN_END),
         chain("sender", "", *_in_both("{ip} saddr @egress{v} goto egress")),
         # These two see a Service's backend, and the address of a client that has not been masqueraded yet.
         chain("leaving", "forward priority 10", *to_itself, "goto sender"),
@@ -106,6 +107,10 @@ class _Compiled:
         for name, rules in self.chains.items():
             yield f"add chain {_TABLE} {name}"
             yield from (f"add rule {_TABLE} {name} {rule}" for rule in rules)
+
+    def entrances(self, direction: str) -> list[str]:
+        rule = f"{{ip}} {_OWN_END[direction]} @{self.prefix}_subjects{{v}} jump {self.prefix}_{direction}"
+        return _in_both(f"add rule {_TABLE} {direction}_policies {rule}") if self.policy.rules.get(direction) else []
 
     def removals(self) -> Iterator[str]:
         yield from (f"{verb} chain {_TABLE} {name}" for verb in ("flush", "delete") for name in self.chains)
@@ -208,28 +213,37 @@ class PolicyTable:
             self._wanted.subtract(before)
             self._touched |= elements ^ before
 
-    def next_script(self) -> str:
-        """One transaction for `nft -f`, empty if nothing changed. If it fails, call `start_over`."""
-        script = [_empty_table()] if self._told_policies is None else []
+    def next_scripts(self, most_lines: int | None = None) -> list[str]:
+        """Transactions for `nft -f`, none if nothing changed. If one fails, call `start_over`.
+
+        What forbids comes before what allows, so between two of them nothing passes that neither state lets pass.
+        """
+        lines = [_empty_table()] if self._told_policies is None else []
         before, now = self._told_policies or {}, {each.prefix: each for each in self._policies.values()}
         self._told_policies = now
         gone = [each for prefix, each in before.items() if prefix not in now]
-        if before.keys() != now.keys():
-            script += [f"flush chain {_TABLE} {direction}" for direction in _OWN_END]
-            script += [line for each in gone for line in each.removals()]
-            script += [line for prefix, each in now.items() if prefix not in before for line in each.additions()]
-            for direction, end in _OWN_END.items():
-                jumps = [
-                    rule
-                    for prefix, each in now.items()
-                    if each.policy.rules.get(direction)
-                    for rule in _in_both(f"{{ip}} {end} @{prefix}_subjects{{v}} jump {prefix}_{direction}")
-                ]
-                script += [f"add rule {_TABLE} {direction} {rule}" for rule in (*jumps, "drop")]
-        script += self._element_changes({name for each in gone for name in each.sets})
-        return "".join(f"{line}\n" for line in script)
+        changes = self._element_changes({name for each in gone for name in each.sets})
 
-    def _element_changes(self, deleted_sets: set[str]) -> list[str]:
+        def elements(verb: str, *, isolating: bool) -> Iterator[str]:
+            for (change, name), keys in changes.items():
+                if change == verb and (name[:-1] in _OWN_END) == isolating:
+                    step = _ELEMENTS_PER_LINE if most_lines and not isolating else len(keys)
+                    for at in range(0, len(keys), step):
+                        yield f"{verb} element {_TABLE} {name} {{ {', '.join(keys[at : at + step])} }}"
+
+        rewired = list(_OWN_END) if before.keys() != now.keys() else []
+        lines += [f"flush chain {_TABLE} {direction}_policies" for direction in rewired]
+        lines += elements("add", isolating=True)
+        lines += elements("delete", isolating=False)
+        lines += [line for each in gone for line in each.removals()]
+        lines += [line for prefix, each in now.items() if prefix not in before for line in each.additions()]
+        lines += elements("add", isolating=False)
+        lines += [line for direction in rewired for each in now.values() for line in each.entrances(direction)]
+        lines += elements("delete", isolating=True)
+        step = most_lines or len(lines) + 1
+        return ["".join(f"{line}\n" for line in lines[at : at + step]) for at in range(0, len(lines), step)]
+
+    def _element_changes(self, deleted_sets: set[str]) -> dict[tuple[str, str], list[str]]:
         changes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for element in self._touched:
             if self._wanted[element] and element not in self._told:
@@ -241,4 +255,4 @@ class PolicyTable:
                     changes["delete", element.set].append(element.key)
                 self._told.discard(element)
         self._touched = set()
-        return [f"{verb} element {_TABLE} {name} {{ {', '.join(keys)} }}" for (verb, name), keys in changes.items()]
+        return changes

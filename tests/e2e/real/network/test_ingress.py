@@ -30,7 +30,9 @@ IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 
 @pytest.fixture(scope="module")
 def wishes():
-    return Wishes(nodes=2)
+    return Wishes(
+        nodes=2, flags=("--service-cidr=10.96.0.0/16,fd00:96::/108", "--pod-cidr=10.244.0.0/16,fd00:244::/56")
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +83,8 @@ def test_hosts_paths_and_the_default_backend(k8s):
     container["command"][-1] = anywhere + container["command"][-1]
     start(k8s, *(web(name, container=container) for name in names))
     for name in (*names, "empty"):
-        k8s.create(service(name, {"name": name}, [{"name": "http", "port": 80, "targetPort": "web"}]))
+        ports, family = [{"name": "http", "port": 80, "targetPort": "web"}], "IPv6" if name == "two" else "IPv4"
+        k8s.create(service(name, {"name": name}, ports, ipFamilies=[family]))
     paths = (
         ("Prefix", "/a/", "one"),
         ("Exact", "/a", "two", "http"),

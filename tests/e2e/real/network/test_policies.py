@@ -30,7 +30,8 @@ probe() {
 
 @pytest.fixture(scope="module")
 def wishes(tmp_path_factory):
-    return Wishes(nodes=2, images=(shell_archive(tmp_path_factory),))
+    ranges = ("--service-cidr=10.96.0.0/16,fd00:96::/108", "--pod-cidr=10.244.0.0/16,fd00:244::/56")
+    return Wishes(nodes=2, flags=ranges, images=(shell_archive(tmp_path_factory),))
 
 
 class Pod(NamedTuple):
@@ -141,6 +142,7 @@ def test_the_reachability_table_follows_the_model(k8s):
 
     def check(policies):
         pods = [look(namespace, name) for namespace in names for name in "ab"]
+        assert {len(each.addresses) for each in pods} == {2}
         targets = {
             (protocol, address, port): (server, family, protocol, port)
             for server in pods
@@ -273,13 +275,13 @@ def test_dns_is_allowed_as_if_it_ran_in_kube_system(k8s):
         k8s.create(policy(name, {"podSelector": labelled(app=name), "egress": rules}))
         k8s.create(shell_pod(name, {"app": name}))
 
+    name_servers = [("TCP", "10.96.0.10", 53), ("TCP", "fd00:96::a", 53)]
+
     def gets_through(name):
         # The server's own port on the node must be no way round.
         node = k8s.wait_ready(name)["status"]["hostIP"]
-        return reached(k8s, name, [("TCP", "10.96.0.10", 53), ("TCP", node, 10053)])
+        return reached(k8s, name, [*name_servers, ("TCP", node, 10053)])
 
+    wanted = [set(name_servers)] * 3 + [set()] * 2
     with ThreadPoolExecutor() as pool:
-        k8s.eventually(
-            lambda: [name for name, through in zip(egress, pool.map(gets_through, egress), strict=True) if through],
-            lambda names: names == ["by-pod", "by-namespace", "by-port"],
-        )
+        k8s.eventually(lambda: list(pool.map(gets_through, egress)), wanted.__eq__)
