@@ -153,9 +153,9 @@ def test_a_user_namespace_and_an_unmasked_proc(k8s):
     assert int(outside) >= 65536
 
 
-def mounter(then):
+def mounter(then, first="true"):
     """Mounts a tmpfs inside the volume, for the node to see."""
-    script = f"mkdir /v/sub && mount -t tmpfs none /v/sub && touch /v/sub/file && {then}"
+    script = f"{first}; mkdir /v/sub && mount -t tmpfs none /v/sub && touch /v/sub/file && {then}"
     return confined("mounter", script, privileged=True) | {"volumeMounts": [use(mountPropagation="Bidirectional")]}
 
 
@@ -167,7 +167,8 @@ def test_mount_propagation(k8s):
     script = "touch /v/ready; until [ -e /v/mounted ]; do sleep 0.05; done;" + attempt("ls /v/sub/file")
     script += attempt("ls /private/sub/file") + "touch /v/seen"
     watcher = container("main", script, volumeMounts=[use(mountPropagation="HostToContainer"), use("/private")])
-    late = mounter("touch /v/mounted; until [ -e /v/seen ]; do sleep 0.05; done; umount /v/sub")
+    wait = "until [ -e /v/{} ]; do sleep 0.05; done".format
+    late = mounter(f"touch /v/mounted; {wait('seen')}; umount /v/sub", first=wait("ready"))
     start(k8s, "passing", watcher, late, volumes=[{"name": "v", "emptyDir": {}}])
     assert output(k8s, "passing") == ["allowed", "denied"]
 
