@@ -28,6 +28,7 @@ CGROUP2_TESTS = tests/installed/test_main_job.py::test_real_containers[root-pull
 test-cgroup2: tools
 	@tools/install guest
 	@$(VENV)/bin/python -m compileall -q src
+	@$(VENV)/bin/pytest --collect-only $(CGROUP2_TESTS) >/dev/null
 	tools/cgroup2-guest env KUBETTE_PROGRAM=$(abspath $(VENV))/bin/kubette \
 		$(VENV)/bin/pytest --verbose --color=no --tb=short --timeout=900 $(CGROUP2_TESTS) $(ARGS)
 
