@@ -13,7 +13,6 @@ from pathlib import Path
 from kubette import __version__
 from kubette.api.timestamps import parse_duration
 from kubette.cli.down import down
-from kubette.cli.image import load_image
 from kubette.cli.stores import add_store_flags
 from kubette.cli.up import up
 from kubette.cluster.settings import Settings
@@ -55,8 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     images = commands.add_parser("image", help="manage container images").add_subparsers(
         required=True, metavar="COMMAND"
     )
-    load = command(images, "load", load_image, "load images from an archive that docker save or an OCI tool wrote")
-    load.add_argument("file", type=_path, metavar="FILE")
+    _add_image_commands(partial(command, images))
     _add_client_commands(partial(command, commands))
     snapshots = commands.add_parser("snapshot", help="save or restore all objects").add_subparsers(
         required=True, metavar="COMMAND"
@@ -85,6 +83,23 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     flag("--seed", type=int, metavar="N", help="make generated names and UIDs repeat")
     flag("-v", "--verbose", action="count", default=0, help="log more; twice for everything")
     flag("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+
+
+def _add_image_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    load = command("load", _later("image", "load"), "load images from an archive that docker save or an OCI tool wrote")
+    load.add_argument("file", type=_path, metavar="FILE")
+    command("list", _later("image", "show"), "show the images that are here")
+    pull = command("pull", _later("image", "pull"), "fetch images from their registries")
+    _add_registry_flags(pull)
+    for parser in (pull, command("rm", _later("image", "remove"), "remove images that no pod uses")):
+        parser.add_argument("images", nargs="+", metavar="IMAGE")
+
+
+def _add_registry_flags(parser: argparse.ArgumentParser) -> None:
+    flag = partial(parser.add_argument, type=_path)
+    flag("--hosts-dir", metavar="DIR", help="registries' mirrors and CAs (default: certs.d in the data directory)")
+    flag("--image-credential-provider-config", metavar="FILE", help="a CredentialProviderConfig, or a folder of them")
+    flag("--image-credential-provider-bin-dir", metavar="DIR", help="where its plugins are")
 
 
 def _add_client_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -154,6 +169,7 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
         help="real containers, simulated ones, or real ones where the machine can (default: %(default)s)",
     )
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
+    _add_registry_flags(parser)
     flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
     purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
     flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)

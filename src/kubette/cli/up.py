@@ -19,6 +19,7 @@ from kubette.cli.detach import launch_detached, leave_launcher
 from kubette.cli.stores import store_settings
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
+from kubette.node.images.access import RegistryOptions
 
 
 def node_settings(options: argparse.Namespace) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def node_settings(options: argparse.Namespace) -> dict[str, Any]:
     return {
         "runtime": options.runtime,
         "image_archives": tuple(options.image_archive),
+        "registries": RegistryOptions.of(options),
         "kubelet_config": options.kubelet_config,
         "kubelet_port": options.kubelet_port,
         "overlay_port": options.overlay_port,

@@ -41,7 +41,7 @@ async def real_runtimes(
         runtimes: dict[str, Started] = {}
         if settings.data_dir or wanted or settings.image_archives:
             data_dir = DataDir(settings.data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            images = ImageStore(data_dir.images)
+            images = ImageStore(data_dir.images, settings.registries.access(data_dir.hosts, site.clock))
             for archive in settings.image_archives:
                 await images.load_archive(archive)
             try:

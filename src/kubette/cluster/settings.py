@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from kubette.base.features import EMULATED_VERSIONS, enabled_gates
+from kubette.node.images.access import RegistryOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Settings:
     nodes: int = 1
     runtime: Literal["auto", "oci", "simulated"] = "simulated"
     image_archives: tuple[Path, ...] = ()
+    registries: RegistryOptions = field(default_factory=RegistryOptions)
     api_only: bool = False
     controllers: tuple[str, ...] = ("*",)
     """In upstream's syntax: `*` is all, `name` turns one on and `-name` off."""
