@@ -27,46 +27,6 @@ LOGIN = Credentials(USERNAME, PASSWORD)
 DOCKER = "application/vnd.docker.distribution.manifest"
 
 
-class Mock:
-    """Serves a layout. `hook` sees each request first, and may answer it."""
-
-    def __init__(self, layout):
-        self.layout, self.tags, self.requests, self.hook = layout, {}, [], None
-
-    async def handle(self, request):
-        self.requests.append(request)
-        if self.hook and (response := await self.hook(request)) is not None:
-            return response
-        key = self.tags.get(name := request.path.rpartition("/")[2], {"digest": name})["digest"]
-        if key not in self.layout.blobs:
-            return web.Response(status=404)
-        return web.Response(body=self.layout.blobs[key], headers={"Docker-Content-Digest": key})
-
-    def offer(self, descriptor, tag="1"):
-        self.tags[tag] = descriptor
-        return f"{self.host}/team/app:{tag}"
-
-    def fetches(self, content):
-        return sum(request.path.endswith(digest(content)) for request in self.requests)
-
-
-@pytest.fixture
-async def serve(layout):
-    runners = []
-
-    async def start(tls=None):
-        mock = Mock(layout)
-        runners.append(runner := web.ServerRunner(web.Server(mock.handle, handler_cancellation=True)))
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-        mock.host = f"127.0.0.1:{runner.addresses[0][1]}"
-        return mock
-
-    yield start
-    for runner in runners:
-        await runner.cleanup()
-
-
 @pytest.fixture
 async def mock(serve):
     return await serve()
@@ -249,11 +209,13 @@ async def test_a_closed_port_is_unreachable(store):
 
 def test_plain_http_is_for_loopback_alone():
     local, remote = (own_host(parse_reference(name).registry).url for name in ("localhost:5000/app", "busybox"))
-    assert str(remote) == "https://registry-1.docker.io/v2/library/busybox/"
+    assert str(remote) == "https://registry-1.docker.io/v2"
     assert may_visit(URL("https://example.com/"), local)
     assert may_visit(URL("http://[::1]:1/"), local)
     assert not may_visit(URL("http://localhost.example.com/"), local)
     assert not may_visit(URL("http://example.com/"), remote)
+    assert may_visit(URL("http://mirror.test/token"), URL("http://mirror.test:5000/v2"))
+    assert not may_visit(URL("http://example.com/"), URL("http://mirror.test/v2"))
     assert not may_visit(URL("http://127.0.0.1/"), remote)
 
 
