@@ -13,8 +13,10 @@ from yarl import URL
 class DialingConnector(aiohttp.BaseConnector):
     """Gets its sockets from `dial`. The URL's host is the name that an HTTPS server's certificate must have."""
 
-    def __init__(self, dial: Callable[[URL], Awaitable[socket.socket]], tls: ssl.SSLContext | None = None) -> None:
-        super().__init__(limit=0)
+    def __init__(
+        self, dial: Callable[[URL], Awaitable[socket.socket]], tls: ssl.SSLContext | None = None, *, reuse: bool = True
+    ) -> None:
+        super().__init__(limit=0, force_close=not reuse)
         self._dial, self._tls = dial, tls
 
     async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:

@@ -53,11 +53,13 @@ class Proxy:
     def __init__(self, namespace: NetworkNamespace) -> None:
         self._namespace = namespace
         # A pod that stops closes its idle connections, so only what may be sent twice goes over a used one.
-        self._reusing, self._fresh = self._session(), self._session()
+        self._reusing, self._fresh = self._session(reuse=True), self._session(reuse=False)
+        # Some versions of aiohttp would repeat a PUT by themselves, with only the rest of its body.
+        self._fresh._retry_connection = False
 
-    def _session(self) -> aiohttp.ClientSession:
+    def _session(self, *, reuse: bool) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=DialingConnector(self._dial),
+            connector=DialingConnector(self._dial, reuse=reuse),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -97,8 +99,6 @@ class Proxy:
 
     async def _exchange(self, request: BaseRequest, url: URL, repeatable: bool) -> StreamResponse:
         headers, body = _request_headers(request), request.content if request.body_exists else None
-        if not repeatable:
-            headers["Connection"] = "close"
         session = self._reusing if repeatable else self._fresh
         async with session.request(request.method, url, headers=headers, data=body, allow_redirects=False) as answer:
             # Until the first of the body has come, another endpoint can still take over. A stream must not wait.
@@ -112,8 +112,6 @@ class Proxy:
             except (aiohttp.ClientError, OSError):
                 if request.transport:
                     request.transport.abort()  # Half an answer must not look whole.
-            if not repeatable:
-                answer.close()
             return response
 
     async def _tunnel(self, request: BaseRequest, url: URL) -> StreamResponse:

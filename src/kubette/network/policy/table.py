@@ -39,7 +39,6 @@ def _empty_table() -> str:
 
     sets = _sets("ingress") | _sets("egress") | _sets("intercepted") | _sets("selves", _PAIR)
     to_itself = _in_both("{ip} saddr . {ip} daddr @selves{v} accept")
-    routable = "ip6 saddr != { ::, fe80::/10 }"
     parts = [
         *(f"set {name} {{ type {kind}; }}" for name, kind in sets.items()),
         *(chain(f"{direction}_policies", "") for direction in _OWN_END),
@@ -48,8 +47,6 @@ def _empty_table() -> str:
         # These two see a Service's backend, and the address of a client that has not been masqueraded yet.
         chain("leaving", "forward priority 10", *to_itself, "goto sender"),
         chain("arriving", "forward priority 11", *to_itself, *_in_both("{ip} daddr @ingress{v} goto ingress")),
-        # IPv6 has no rp_filter, and a pod must not send under another's address.
-        chain("forgeries", "prerouting priority -170", f'iifname "pod*" {routable} fib saddr . iif oif missing drop'),
         # What the node answers in another's name is judged by that name. What is meant for the node itself is free.
         chain("before_nat", "prerouting priority -160", *_in_both("{ip} daddr @intercepted{v} goto sender")),
         chain(
