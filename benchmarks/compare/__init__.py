@@ -1,0 +1,1 @@
+"""kubette beside upstream, on the same work: `make bench`."""
