@@ -62,6 +62,14 @@ REQUESTS = [
     ("DELETE", f"{CORE}/events/one{DRY}&propagationPolicy=Orphan"),
     ("PATCH", f"{CORE}/replicationcontrollers/one/scale{DRY}", {"metadata": {"uid": "x"}}),
     *(("PATCH", f"{path}/one/status{DRY}", meta("one", labels={"-": "-"})) for path in (CLAIMS, LEVELS, CIDRS)),
+    *(
+        ("POST", path, {"spec": spec}, accept)
+        for path, spec in (
+            ("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", {"namespace": "default"}),
+            (f"{CORE}/serviceaccounts/none/token", {}),
+        )
+        for accept in (accepting("Table"), f"{accepting('Table')},application/json")
+    ),
     ("PATCH", f"{LEVELS}/one/status{DRY}", {"status": {"conditions": [{}, {}]}}),
     allocated(adminAccess=True),
     allocated([DEVICE, DEVICE]),

@@ -37,3 +37,13 @@ def test_unknown_and_duplicate_fields_are_named_in_order(servers, spec):
     path, body = "/apis/apps/v1/namespaces/default/deployments", b'{"spec": {%b}}' % spec
     reference, kubette = (Rest(each.kubeconfig).send("POST", path, body, fieldValidation="Strict") for each in servers)
     assert kubette.body["message"] == reference.body["message"]
+
+
+@pytest.mark.parametrize(("method", "form"), [("POST", "application/yaml"), ("PATCH", "application/apply-patch+yaml")])
+def test_a_key_that_yaml_repeats_is_named_by_its_line(servers, method, form):
+    path = "/api/v1/namespaces/default/configmaps" + "/twice" * (method == "PATCH")
+    body = b"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: twice}\ndata:\n  a: x\n  a: z\n"
+    for server in servers:
+        options = {"fieldValidation": "Strict", "fieldManager": "m"}
+        code, status, _ = Rest(server.kubeconfig).send(method, path, body, {"Content-Type": form}, **options)
+        assert code == 400 and 'line 6: key "a" already set in map' in status["message"]

@@ -23,7 +23,7 @@ from kubette.auth.authorization import Authorizer
 from kubette.auth.impersonation import impersonate
 from kubette.base.clock import Clock
 from kubette.registry.catalog import Catalog
-from kubette.registry.resource import connects
+from kubette.registry.resource import Action, connects
 from kubette.rules.access import Access
 
 log = logging.getLogger(__name__)
@@ -105,8 +105,10 @@ class Frontend:
                 raise BadRequest("the path has a step that could mean another path than the one that was authorized")
             return await forward(http, extension.forward(http.raw_path.partition("?")[0], request.user))
         resource = self._catalog[request.resource]
-        connecting = connects(resource.subresource(request.subresource))
-        wanted = negotiate("" if connecting else http.headers.get("Accept", ""), request.verb)
+        connecting = connects(subresource := resource.subresource(request.subresource))
+        # What is never stored has no table.
+        tables = "get" in resource.verbs and not isinstance(subresource, Action)
+        wanted = negotiate("" if connecting else http.headers.get("Accept", ""), request.verb, tables)
         view = View(wanted, request, resource, self._clock)
         if connecting or request.verb in ("get", "list", "watch"):
             reply = await self._pipeline(request)

@@ -22,13 +22,15 @@ def _quality(clause: str) -> float:
 
 
 @functools.lru_cache(maxsize=64)
-def negotiate(accept: str, verb: str) -> Format:
+def negotiate(accept: str, verb: str, tables: bool = True) -> Format:
     """Protobuf is never sent: clients that ask only for it go by the Content-Type, and read JSON as well."""
     wants_protobuf = False
     for clause in sorted((accept or "*/*").split(","), key=_quality, reverse=True):
         media_type, *rest = (part.strip() for part in clause.split(";"))
         parameters = dict(part.partition("=")[::2] for part in rest)
         view, version = parameters.get("as", ""), parameters.get("v", "")
+        if view == "Table" and not tables:
+            continue
         if view and not (view in _VIEWS and parameters.get("g") == "meta.k8s.io" and version in ("v1", "v1beta1")):
             continue
         if media_type in _JSON or (media_type == "application/yaml" and verb != "watch"):

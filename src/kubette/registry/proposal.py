@@ -15,6 +15,7 @@ from kubette.registry.resource import FieldPath, Write
 from kubette.schema import ownership
 from kubette.schema.bodies import paths_in
 from kubette.schema.decode import DecodeError
+from kubette.schema.model import RepeatedKey
 from kubette.schema.patch import json_patch, merge_patch, strategic_patch, unknown_operation_fields
 
 
@@ -94,7 +95,8 @@ def _decode_patched(request: Request, form: Form, patched: Any) -> Object:
 
 def _decode_applied(request: Request, form: Form, merged: Object) -> Object:
     if request.duplicate_fields and request.options.text("fieldValidation") == "Strict":
-        raise BadRequest(f"error strict decoding YAML: duplicate field {quote(request.duplicate_fields[0])}")
+        slips = (_slip("duplicate", path) for path in request.duplicate_fields)
+        raise BadRequest(f"error strict decoding YAML: {', '.join(slips)}")
     try:
         return _decode(request, form, merged)
     except DecodeError as error:
@@ -108,7 +110,7 @@ def _decode(request: Request, form: Form, value: Any) -> Object:
     if request.duplicate_fields and unknown and not request.patch_type:
         places = {path: place for place, path in enumerate(paths_in(value))}
         found.sort(key=lambda slip: places.get(slip[1], 0))
-    slips = [f"{fault} field {quote(path)}" for fault, path in found]
+    slips = [_slip(*each) for each in found]
     if request.patch_type == JSON_PATCH:
         slips += [f"json patch unknown field {quote(path)}" for path in unknown_operation_fields(request.body)]
     strictness = request.options.text("fieldValidation")
@@ -117,6 +119,12 @@ def _decode(request: Request, form: Form, value: Any) -> Object:
     if strictness != "Ignore":
         request.warnings += slips
     return obj
+
+
+def _slip(fault: str, path: str) -> str:
+    if isinstance(path, RepeatedKey):
+        return f"line {path.line}: key {quote(path.key)} already set in map"
+    return f"{fault} field {quote(path)}"
 
 
 def _check_type(form: Form, body: Any, *, complete: bool) -> None:

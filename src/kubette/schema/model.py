@@ -51,3 +51,15 @@ class Schema:
     """The shapes that a built-in type of several shapes can take."""
     decoder: Callable[[Any, Any], Any] | None = None
     """Compiled on first use: finish a node before anything is decoded with it."""
+
+
+class RepeatedKey(str):
+    """The path of a key that a YAML document has twice. Clients know such a key by its line."""
+
+    key: str
+    line: int
+
+    def __new__(cls, path: str, key: str, line: int) -> "RepeatedKey":
+        repeated = super().__new__(cls, path)
+        repeated.key, repeated.line = key, line
+        return repeated

@@ -8,7 +8,7 @@ import yaml
 
 from kubette.api.objects import clone
 from kubette.schema.limits import MOST_ALIASED_BYTES, MOST_DEPTH, MOST_REPORTED_FIELDS, MOST_YAML_VALUES, too_deep
-from kubette.schema.model import DecodeError
+from kubette.schema.model import DecodeError, RepeatedKey
 from kubette.schema.yaml_scalars import as_key, read_plain, read_tagged
 
 _VALUE_BYTES = 8
@@ -48,10 +48,11 @@ class _Builder:
         self._duplicates = duplicates
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
-        self._aliased_bytes = self._values = 0
+        self._aliased_bytes = self._values = self._line = 0
 
     def take(self, event: Any) -> Any:
         """The document's value, if this event ends it."""
+        self._line = event.start_mark.line + 1
         if isinstance(event, yaml.ScalarEvent):
             node = _scalar(event)
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -114,7 +115,7 @@ class _Builder:
         parent.written_keys = parent.written_keys or set()
         if key in parent.written_keys:
             steps = (f".{as_key(node.key.value)}" if node.key else f"[{len(node.value)}]" for node in self._open)
-            self._duplicates.append("".join(steps).removeprefix("."))
+            self._duplicates.append(RepeatedKey("".join(steps).removeprefix("."), key, self._line))
         parent.written_keys.add(key)
 
 

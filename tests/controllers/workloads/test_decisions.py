@@ -85,6 +85,13 @@ def test_scaling_during_a_rollout_is_proportional(replicas, old, new, step):
     assert sizes.rescaled(deployment(replicas, 3, 2), new_set, [old_set]) == step
 
 
+def test_a_revision_has_64_bits():
+    revisions = [
+        history.revision_of({"metadata": {"annotations": {history.REVISION: str(n)}}}) for n in (2**63 - 1, 2**63)
+    ]
+    assert revisions == [2**63 - 1, 0]
+
+
 def test_the_list_of_earlier_revisions_is_bounded():
     annotations = {}
     for revision in range(1, 2000, 2):

@@ -18,7 +18,7 @@ _LONGEST_HISTORY = 2000
 
 def annotated_number(obj: Object, annotation: str) -> int | None:
     text = annotations_of(obj).get(annotation, "")
-    return int(text) if re.fullmatch("[0-9]{1,18}", text) else None
+    return int(text) if re.fullmatch("[0-9]{1,19}", text) and int(text) < 2**63 else None
 
 
 def revision_of(replica_set: Object) -> int:
