@@ -3,7 +3,7 @@
 import os
 import time
 
-from tests.support.clusters import Kubectl
+from tests.support.clusters import Kubectl, pause_before_asking_again
 from tests.support.rest import MERGE, Rest
 
 IMAGE = os.environ.get("E2E_IMAGE", "example.test/busybox:1")
@@ -83,7 +83,7 @@ class Scenario(Rest):
             except (KeyError, IndexError, TypeError):
                 pass
             assert time.monotonic() < deadline, f"gave up after {seconds} s. Last seen: {value}"
-            time.sleep(0.05)
+            pause_before_asking_again(deadline, seconds)
 
     def wait(self, resource, name, holds=bool, seconds=60):
         return self.eventually(lambda: self.get(resource, name), holds, seconds)

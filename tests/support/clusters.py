@@ -14,12 +14,18 @@ from kubette.cluster.settings import Settings
 from tests.support.programs import TOOLS, require
 
 
+def pause_before_asking_again(deadline, seconds):
+    """A long wait asks less often, or the asking would take the CPU from what it waits for."""
+    waited = time.monotonic() - (deadline - seconds)
+    time.sleep(min(0.02 + waited / 10, 0.5))
+
+
 def wait_until(condition, what="the condition", seconds=60):
     """Poll something outside this process, and return its first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        pause_before_asking_again(deadline, seconds)
     return value
 
 
