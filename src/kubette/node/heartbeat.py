@@ -69,6 +69,8 @@ class Heartbeat(Reconciler):
     def publish(self, health: Health) -> Object:
         """Returns the Node."""
         before, self._health = self._health, health
+        for kind in {*health.pressures} - {*before.pressures}:
+            log.warning("%s has %s, so it refuses new pods and may evict some", self._spec.name, kind)
         if self.node and health != before:
             self.queue.add(self._key)
             for kind in sorted({*health.pressures} ^ {*before.pressures}):

@@ -18,12 +18,18 @@ class ImageCollector:
         self._youngest = parse_duration(config.image_minimum_gc_age)
         self._oldest = parse_duration(config.image_maximum_gc_age) or math.inf
         self.images: Sequence[ImageStatus] = ()
+        self._trouble = ""
         self._arrived: dict[str, Instant] = {}
         self._used: dict[str, Instant] = {}
 
     async def look(self, now: Instant) -> None:
         """Ages count from when an image was first seen here."""
-        self.images = await self._runtime.list_images()
+        try:
+            self.images, self._trouble = await self._runtime.list_images(), ""
+        except RuntimeFailure as error:  # A damaged store must not keep the node from watching its memory.
+            if self._trouble != str(error):
+                log.warning("%s", error)
+            self.images, self._trouble = (), str(error)
         self._arrived = {image.id: self._arrived.get(image.id, now) for image in self.images}
         self._used = {image.id: now if image.in_use else self._used.get(image.id, now) for image in self.images}
 
