@@ -2,8 +2,11 @@
 
 import asyncio
 import zlib
+from functools import partial
+from typing import Any
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -24,6 +27,19 @@ _WITHHELD = (*ONE_HOP, "authorization", "impersonate-", "x-remote-", "sec-websoc
 _TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
+class _LenientHandler(ResponseHandler):
+    """Some servers answer HEAD with a body, which would otherwise be taken for a second, broken answer."""
+
+    def set_response_params(self, **params: Any) -> None:
+        super().set_response_params(**params | {"skip_payload": False})
+
+
+class _Connector(DialingConnector):
+    def __init__(self, target: Forward) -> None:
+        super().__init__(lambda _: target.connect(), target.tls)
+        self._factory = partial(_LenientHandler, loop=self._loop)
+
+
 async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
     headers = without(http.headers, _WITHHELD)
     headers.extend(target.headers)
@@ -38,7 +54,7 @@ async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
         headers["X-Forwarded-For"] = ", ".join([*headers.getall("X-Forwarded-For", ()), http.remote])
     url = URL(f"{'https' if target.tls else 'http'}://{target.host}{path}{query}", encoded=True)
     async with aiohttp.ClientSession(
-        connector=DialingConnector(lambda _: target.connect(), target.tls),
+        connector=_Connector(target),
         timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
@@ -58,6 +74,8 @@ async def _relay(http: web.BaseRequest, answer: aiohttp.ClientResponse, links: L
     response = web.StreamResponse(status=answer.status, headers=without(answer.headers, (*ONE_HOP, *_CROSS_ORIGIN)))
     if location := answer.headers.get("Location"):
         response.headers["Location"] = links.rewrite(location)
+    if http.method == "HEAD":
+        return response
     try:
         beginning = b""
         if links.prefix and answer.content_type == "text/html":

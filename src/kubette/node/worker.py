@@ -29,6 +29,7 @@ from kubette.rules.pods import is_finished
 
 _DEADLINE_EXCEEDED = Waiting("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
 _MEASURE_SECONDS = 10
+_UNSEEN_SECONDS = 2
 
 
 def _inputs(pod: Object) -> list[object]:
@@ -88,14 +89,25 @@ class PodWorker:
             wake = await self._wind_down(slots, grace_period(self.pod) if pod else 0)
         else:
             wake = min(await self._run(slots), active_deadline(self.pod, self.facts.started), self._measure_at)
+        slots, shown_at = self._as_shown(self.resizer.assess(slots))
         self.facts = self.facts._replace(
-            slots=self.resizer.assess(slots),
+            slots=slots,
             has_sandbox=self.runs.sandbox is not None,
             ips=self._placement.ips,
             resize_pending=self.resizer.pending,
             resize_in_progress=self.resizer.in_progress,
         )
-        return wake
+        return min(wake, shown_at)
+
+    def _as_shown(self, slots: Sequence[Slot]) -> tuple[list[Slot], Instant]:
+        """A kubelet replaces a container between two reports, so a quick replacement never makes a pod unready."""
+        now, wake, shown = self._parts.clock.now(), NEVER, {slot.name: slot for slot in slots}
+        for old in self.facts.slots:
+            new = shown[old.name]
+            due = (new.current.finished_at or 0) + _UNSEEN_SECONDS if new.current and new.replaced else 0
+            if now < due and old.name in self._containers.starting:
+                shown[old.name], wake = old, min(wake, due)
+        return list(shown.values()), wake
 
     @property
     def _placement(self) -> Placement:

@@ -1,7 +1,7 @@
 import pytest
 
 from kubette.api.ids import PODS
-from kubette.api.request import STRATEGIC_PATCH
+from kubette.api.request import JSON_PATCH, STRATEGIC_PATCH
 from kubette.api.timestamps import format_time
 from tests.support.pods import container, pod, run_pod
 
@@ -259,3 +259,12 @@ async def test_a_finished_pod_gives_its_room_back(cluster):
     cluster.running.nodes.finish(first.key)
     assert (await first.after()).phase == "Succeeded"
     assert (await run_pod(cluster, asking(cpu="6"))).ready
+
+
+async def test_a_quick_change_of_image_leaves_the_pod_ready_and_a_slow_one_does_not(cluster):
+    web = await run_pod(cluster, container(lifecycle={"postStart": {"sleep": {"seconds": 5}}}))
+    await web.after(5)
+    await cluster.client.patch(
+        PODS, web.key, [{"op": "add", "path": "/spec/containers/0/image", "value": "b:2"}], patch_type=JSON_PATCH
+    )
+    assert [(await web.after(seconds)).ready for seconds in (1, 2, 3)] == [True, False, True]

@@ -107,7 +107,7 @@ def test_exec_attach_copy_and_port_forward(k8s, transport, tmp_path):
         assert read_all(connection).endswith(b"GET far ")
 
     ours, theirs = pty.openpty()
-    script = 'at() { until [ "$(stty size)" = "$*" ]; do sleep 0.1; done; echo $*; }; at 30 100; at 40 120; exit 5'
+    script = 'at() { until [ "$(stty size 2>&1)" = "$*" ]; do sleep 0.1; done; echo $*; }; at 30 100; at 40 120; exit 5'
     words = ("-n", k8s.namespace, "exec", "-it", "app", "-c=main", "--", "timeout", "60", "sh", "-c", script)
     with os.fdopen(ours, "rb") as terminal, os.fdopen(theirs, "r+b", 0) as own:
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HH4x", 30, 100))
