@@ -44,7 +44,7 @@ class Election:
         self._earlier_runs = f"_{server}_"
         self._identity = f"{socket.gethostname()}{self._earlier_runs}{uuid.uuid4().hex[:8]}"
         self._term: Tasks | None = None
-        self._seen, self._changed_at, self._renewed_at = "", 0.0, 0.0
+        self._seen, self._expiry, self._renewed_at = "", 0.0, 0.0
 
     def start(self, tasks: Tasks) -> None:
         self._tasks = tasks
@@ -59,7 +59,8 @@ class Election:
                     log.info("the election of %s: %s", self._key.name, error)
                 if self._clock.now() > self._renewed_at + RENEW_DEADLINE_SECONDS:
                     await self._step_down("its Lease could not be renewed")
-                await self._clock.sleep(RETRY_SECONDS)
+                left = self._expiry - self._clock.now()
+                await self._clock.sleep(left if 0 < left < RETRY_SECONDS else RETRY_SECONDS)
         finally:
             if self._term:
                 await self._step_down("")
@@ -90,9 +91,9 @@ class Election:
     def _is_free(self, lease: Object) -> bool:
         """By how long this server has seen it unchanged, since the clocks of two machines may differ."""
         if (version := lease["metadata"]["resourceVersion"]) != self._seen:
-            self._seen, self._changed_at = version, self._clock.now()
-        expired = self._clock.now() >= self._changed_at + lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
-        return expired or not _holder(lease) or self._earlier_runs in _holder(lease)
+            self._seen = version
+            self._expiry = self._clock.now() + lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
+        return self._clock.now() >= self._expiry or not _holder(lease) or self._earlier_runs in _holder(lease)
 
     def _require_held(self, lease: Record | None) -> None:
         if lease is None or lease.field(_holder) != self._identity:

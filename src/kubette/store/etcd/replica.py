@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 from kubette.rpc.channel import Channel
@@ -12,7 +11,7 @@ from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Message
 from kubette.store.contract import Change, Record, Unavailable, stamped
 from kubette.store.etcd.layout import Layout, below
-from kubette.store.etcd.members import PAUSE_SECONDS, SILENCE_SECONDS, Members
+from kubette.store.etcd.members import PAUSE_SECONDS, SILENCE_SECONDS, Members, wait_awake
 from kubette.store.memory import MemoryStore
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,8 @@ class Replica(MemoryStore):
         """This server's writes that are under way, each with the revision that it was seen at, or 0."""
         self._damage = ""
         self._loading = False
-        self._progress = asyncio.Event()
+        self._left_at = -SILENCE_SECONDS
+        self._progress: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def _follow(self) -> None:
         behind = False
@@ -50,7 +50,7 @@ class Replica(MemoryStore):
                 if behind:
                     await self._load()
                     behind = False
-                await self._members.use(self._watch, None)
+                await self._members.use(self._watch, "Watch", None)
             except _Behind:
                 behind = True
             except RpcError:
@@ -80,7 +80,7 @@ class Replica(MemoryStore):
                 for revision, events in groupby(reply["events"], lambda event: event["kv"]["mod_revision"]):
                     if revision > self._position:
                         self._apply(revision, list(events))
-                self._announce()
+                        self._announce()
         raise RpcError("UNAVAILABLE", "the watch ended")
 
     def _apply(self, revision: int, events: list[Message]) -> None:
@@ -160,21 +160,23 @@ class Replica(MemoryStore):
                 yield Change(resource, record, None if is_new else self._held(resource, record.key), False)
 
     def _announce(self) -> None:
-        progress, self._progress = self._progress, asyncio.Event()
-        progress.set()
+        self._progress.set_result(None)
+        self._progress = asyncio.get_running_loop().create_future()
 
     async def _reach(self, position: int, deadline: float) -> None:
-        """Wait for the watch to bring one of etcd's revisions. Raises RpcError at the monotonic `deadline`."""
+        """Wait for the watch to bring one of etcd's revisions. Raises RpcError if it stalls past the `deadline`."""
+        stalls = 0
         while self._position < position and not self._damage:
-            progress, member = self._progress, self._members.current
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SILENCE_SECONDS):
-                    await progress.wait()
-            if not (progress.is_set() or self._loading) and member == self._members.current:
-                self._members.move_on()
-                self._announce()
-            if self._position < position and time.monotonic() > deadline:
-                raise RpcError("UNAVAILABLE", "its watch lags behind")
+            progress = self._progress
+            await wait_awake(progress, SILENCE_SECONDS)
+            if not progress.done():
+                stalls += 1
+                if stalls > 1 and time.monotonic() > deadline:
+                    raise RpcError("UNAVAILABLE", "its watch lags behind")
+                # Of all who wait, only the first moves on.
+                if not self._loading and time.monotonic() > self._left_at + SILENCE_SECONDS:
+                    self._left_at = time.monotonic()
+                    self._members.move_on()
         if self._damage:
             raise Unavailable(self._damage)
 

@@ -1,6 +1,7 @@
 """Writes to etcd, each exactly once or not at all, and the watch over its health."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 7.0
 """How long a request waits for etcd. Once one has given up, the others fail at once until etcd is back."""
+# The rest wait here, where no time-out runs, so that a burst is not taken for a member that has fallen silent.
+_MOST_WRITES_AT_ONCE = 64
+_FEWEST_ATTEMPTS = 3
 _CHECK_SECONDS = 1.0
 _MAKE_ROOM_SECONDS = 10.0
 
@@ -37,6 +41,7 @@ class EtcdStore(Replica):
         """The newest epoch in which a write was sent that may still arrive."""
         self._room_made_at = -_MAKE_ROOM_SECONDS
         self._tasks = Tasks()
+        self._slots = asyncio.Semaphore(_MOST_WRITES_AT_ONCE)
         self._barriers = Rounds(self._barrier, self._tasks)
         self._read_last = {"request_range": {"key": layout.last, "keys_only": True}}
 
@@ -70,6 +75,10 @@ class EtcdStore(Replica):
         return ""
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
+        async with self._slots:
+            return await self._swap(resource, key, expected, obj)
+
+    async def _swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
         self.require_current()
         if expected > self.revision:
             await self.catch_up()
@@ -84,11 +93,13 @@ class EtcdStore(Replica):
         else:
             action = put(path, self._layout.value(resource, key, obj, write))
         condition = unchanged(path, expected and expected - self._layout.offset)
-        while not (position := await self._attempt(write, [condition, *map(self._pin, guards)], action, deadline)):
+        for attempts in itertools.count(1):
+            if position := await self._attempt(write, [condition, *map(self._pin, guards)], action):
+                break
             held = self._held(resource, key)
             if (held.revision if held else 0) != expected:
                 raise Stale
-            if time.monotonic() > deadline:
+            if attempts >= _FEWEST_ATTEMPTS and time.monotonic() > deadline:
                 raise Unavailable(f"cannot write to {self._members}: no attempt got through in time")
         revision, held = position + self._layout.offset, self._held(resource, key)
         return held if held and held.revision == revision else Record(key, revision, stamped(obj, revision))
@@ -98,11 +109,11 @@ class EtcdStore(Replica):
         position = record.revision - self._layout.offset if record else 0
         return unchanged(self._layout.path(guard.resource, guard.key), position)
 
-    async def _attempt(self, write: bytes, conditions: Sequence[Message], action: Message, deadline: float) -> int:
+    async def _attempt(self, write: bytes, conditions: Sequence[Message], action: Message) -> int:
         """etcd's revision of the write, or 0 if it did not happen and never will. The replica then shows why not."""
         epoch, gaps, known, refusal = self._epoch, self._gaps, self.revision, None
         transaction = self._transaction(epoch, write, conditions, action)
-        self._awaited[write], is_open = 0, True
+        self._awaited[write], is_open, deadline = 0, True, _deadline()
         try:
             try:
                 reply = await self._members.call("Txn", transaction)
