@@ -85,8 +85,8 @@ def test_pods_reach_each_other_in_both_families_and_the_hosts_stay_as_they_were(
     assert len(targets) == 6
     for node in NODES:
         script = "; ".join(f"wget -qO- {ip}:8080; wget -qO- {ip}:8080/big | wc -c" for _, ip in targets)
-        # A packet of the pod's full size, which the hosts' links cannot carry whole.
-        script += "".join(f"; ping -c1 -s1450 {ip.strip('[]')} >/dev/null || echo lost {ip}" for _, ip in targets)
+        # The hosts' links cannot carry this whole, so each end has to learn what fits.
+        script += "".join(f"; until ping -c3 -i0.1 -W1 -s1450 {ip.strip('[]')} >&2; do :; done" for _, ip in targets)
         script += "; until wget -qO- web-two 2>&-; do sleep 0.1; done"
         expected = [word for name, _ in targets for word in (f"web-{name}", "300000")]
         assert shell(cluster, node, script).split() == [*expected, "web-two"]

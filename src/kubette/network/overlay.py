@@ -22,7 +22,7 @@ from kubette.network.vxlan import OVERLAY, End
 from kubette.rules import machines
 
 _ALL = Key("", "overlay")
-_POD_MTU = 1500
+_POD_MTU, _LEAST_IPV6_MTU = 1500, 1280
 _WRAPPING_BYTES = {4: 50, 6: 70}
 _TCP_HEADER_BYTES = {"ipv4": 40, "ipv6": 60}
 _PATH_MTU_OPTIONS = {4: (socket.IPPROTO_IP, 14), 6: (socket.IPPROTO_IPV6, 24)}
@@ -151,11 +151,9 @@ class Overlay(Reconciler):
         self._routes = wanted
 
     async def _open(self, room: int) -> None:
-        # Over IPv4 the host sends a larger packet in fragments. Over IPv6 it will not, so the sender has to be told.
-        mtu = _POD_MTU if self._own.host.version == 4 else room
         descriptor = await self._fabric.open()
         try:
-            await netlink.apply(None, vxlan.add_link(self._own, mtu, descriptor))
+            await netlink.apply(None, vxlan.add_link(self._own, max(room, _LEAST_IPV6_MTU), descriptor))
         finally:
             os.close(descriptor)
         await netlink.apply(self._fabric, netlink.set_up(OVERLAY.number))

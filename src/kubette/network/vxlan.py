@@ -17,7 +17,6 @@ _LINK_ADDRESS, _LINK_NAME, _LINK_MTU, _LINK_INFO, _LINK_NAMESPACE, _INFO_KIND, _
 _VNI, _LOCAL, _LEARNING, _PORT, _LOCAL6 = 1, 4, 7, 15, 17
 _NEIGHBOUR_IP, _NEIGHBOUR_MAC, _NEIGHBOUR_PORT, _NEIGHBOUR_VNI, _PERMANENT, _SELF = 1, 2, 6, 7, 0x80, 0x2
 _DESTINATION, _OUT_LINK, _GATEWAY, _MAIN_TABLE, _STATIC, _UNICAST, _ON_LINK = 1, 4, 5, 254, 4, 1, 0x4
-_METRICS, _LOCKED, _MTU_METRIC = 8, 1, 2
 _BRIDGE_FAMILY = 7
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
@@ -92,6 +91,4 @@ def set_route(to: Network, end: End, *, present: bool) -> Request:
     body = struct.pack("8BI", _FAMILIES[to.version], to.prefixlen, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNICAST, flags)
     body += attribute(_DESTINATION, to.network_address.packed) + attribute(_OUT_LINK, struct.pack("I", OVERLAY.number))
     body += attribute(_GATEWAY, end.gateway(to.version).packed)
-    # Else the kernel lowers the route's MTU to that of the way between the hosts, and drops a datagram to say so.
-    body += attribute(_METRICS, attribute(_LOCKED, struct.pack("I", 1 << _MTU_METRIC)))
     return _change(present, f"the route to {to}", (_NEW_ROUTE, _DELETE_ROUTE), body)

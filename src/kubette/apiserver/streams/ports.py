@@ -103,7 +103,8 @@ async def _forward(connect: Connect, port: int, data: Channel, errors: Channel, 
         await errors.write(error.message.encode())
         return
     with connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):  # One through another machine's node is no TCP socket.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         async with Tasks() as tasks:
             sending = tasks.spawn(_to_pod(data, connection), "forwarding to a pod")
             await until_first(_from_pod(connection, data), data.abandoned.wait())
