@@ -77,7 +77,8 @@ class Agent(Reconciler):
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
         self._awaiting_room: set[Key] = set()
-        memory = parse_quantity(capacity["memory"]).units
+        # A real node measures its whole machine, whatever share of it is offered to pods.
+        memory = machine.memory_bytes if host.disk else parse_quantity(capacity["memory"]).units
         self.monitor = Monitor(context, spec, host, memory, self.workers, self._heartbeat.publish)
 
     def triggers(self) -> Iterable[Trigger]:
