@@ -9,7 +9,7 @@ from kubette.api.objects import Object, labels_of, namespace_of
 from kubette.api.selectors import Selector
 
 _PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
-_ALL_PORTS = 0, 65535
+_LAST_PORT = 65535
 
 
 class Member(NamedTuple):
@@ -97,5 +97,5 @@ def _rule(peers: list[Object], ports: list[Object]) -> Rule:
         if isinstance(first := port.get("port"), str):
             names.add((first, _protocol(port)))
         else:
-            ranges.append((_protocol(port), *((first, port.get("endPort") or first) if first else _ALL_PORTS)))
+            ranges.append((_protocol(port), first or 0, port.get("endPort") or first or _LAST_PORT))
     return Rule(not peers, tuple(selecting), tuple(blocks), not ports, tuple(ranges), frozenset(names))
