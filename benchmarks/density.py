@@ -69,7 +69,8 @@ def fill(api, names):
 
 
 def empty(api, names):
-    api.call("DELETE", api.path("pods"))
+    for name in names:
+        api.delete("pods", name)
     for name in names:
         wait_until(lambda name=name: api.get("pods", name) is None, f"pod {name} to go", 600)
 

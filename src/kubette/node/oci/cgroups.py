@@ -57,7 +57,7 @@ class NodeCgroups:
         if pids_limit > 0:
             settings.append(_Setting("pids.max", pids_limit, "podPidsLimit"))
         self._require(settings)
-        for level in (*reversed(PurePosixPath(path).parents[:-1]), path):
+        for level in (*reversed(PurePosixPath(path).parents[:-1]), PurePosixPath(path)):
             cgroups.create({name: root / level for name, root in self._hierarchies.items()})
             if self._unified:
                 cgroups.hand_down(self._hierarchies[UNIFIED] / level)
