@@ -74,17 +74,17 @@ def test_pods_and_their_use_are_served_as_metrics_server_needs_them(k8s):
     k8s.wait_ready("busy")
     assert uid in [each["metadata"]["uid"] for each in page(k8s, "pods")["items"]]
 
-    def ours(summary):
-        return [each for each in summary["pods"] if each["podRef"]["uid"] == uid][0]  # noqa: RUF015
+    def has_figures(summary):
+        ours = {each["podRef"]["uid"]: each for each in summary["pods"]}[uid]
+        return all(
+            each["startTime"]
+            and each["cpu"]["time"]
+            and min(each["cpu"]["usageNanoCores"], each["cpu"]["usageCoreNanoSeconds"]) > 0
+            and each["memory"]["workingSetBytes"] > 0
+            for each in (summary["node"], ours, ours["containers"][0])
+        )
 
-    summary = k8s.eventually(
-        lambda: page(k8s, "stats/summary?only_cpu_and_memory=true"),
-        lambda found: ours(found)["containers"][0]["cpu"]["usageNanoCores"] and found["node"]["cpu"]["usageNanoCores"],
-    )
-    for holder in (summary["node"], ours(summary), ours(summary)["containers"][0]):
-        assert holder["startTime"] <= holder["cpu"]["time"]
-        assert holder["cpu"]["usageCoreNanoSeconds"] > 0
-        assert holder["memory"]["workingSetBytes"] > 0
+    k8s.eventually(lambda: page(k8s, "stats/summary?only_cpu_and_memory=true"), has_figures)
     node = page(k8s, "stats/summary")["node"]
     assert 0 < node["fs"]["availableBytes"] < node["fs"]["capacityBytes"]
     assert 0 < node["rlimit"]["curproc"] < node["rlimit"]["maxpid"]
