@@ -87,7 +87,7 @@ def test_pods_reach_each_other_in_both_families_and_the_hosts_stay_as_they_were(
         script = "; ".join(f"wget -qO- {ip}:8080; wget -qO- {ip}:8080/big | wc -c" for _, ip in targets)
         # The hosts' links cannot carry this whole, so each end has to learn what fits.
         script += "".join(f"; until ping -c3 -i0.1 -W1 -s1450 {ip.strip('[]')} >&2; do :; done" for _, ip in targets)
-        script += "; until wget -qO- web-two 2>&-; do sleep 0.1; done"
+        script += "; until wget -qO- web-two.default.svc.cluster.local 2>&-; do sleep 0.1; done"
         expected = [word for name, _ in targets for word in (f"web-{name}", "300000")]
         assert shell(cluster, node, script).split() == [*expected, "web-two"]
     addresses = [each["address"] for node in cluster.api.list("nodes") for each in node["status"]["addresses"]]
@@ -103,7 +103,7 @@ def test_logs_streams_and_proxies_reach_a_joined_node(cluster):
     done = kubectl.run("exec", "-i", "web-one", "--", "sh", "-c", "md5sum; echo bad >&2; exit 3", stdin=text)
     assert (done.returncode, done.stdout[:32]) == (3, hashlib.md5(text.encode()).hexdigest())
     assert done.stderr.startswith("bad\n")
-    cluster.api.create(pod("echo", "two", "read line; echo got $line; sleep 1", stdin=True))
+    cluster.api.create(pod("echo", "two", "read line; echo got $line", stdin=True, stdinOnce=True))
     wait_until(lambda: is_true(cluster.api.get("pods", "echo"), "Ready"), "the pod")
     assert "got this" in kubectl("attach", "-i", "echo", stdin="this\n")
     assert len(kubectl("get", "--raw=/api/v1/namespaces/default/pods/web-one:8080/proxy/big")) == 300000
