@@ -46,10 +46,18 @@ def is_answered(address):
     return False
 
 
-def add_service(k8s, name, backend):
-    address = k8s.create(service(name, ports=[{"port": 80}]))["spec"]["clusterIP"]
-    k8s.create(endpoint_slice(name, 8080, {"addresses": [backend]}))
-    return address
+def write(connection, method, path, body, content_type="application/json"):
+    connection.request(method, path, json.dumps(body), {"Content-Type": content_type})
+    answer = connection.getresponse()
+    said = answer.read()
+    assert answer.status < 300, said
+
+
+def add_services(k8s, names, backend):
+    with contextlib.closing(k8s.connect()) as connection:
+        for name in names:
+            for obj in (service(name, ports=[{"port": 80}]), endpoint_slice(name, 8080, {"addresses": [backend]})):
+                write(connection, "POST", k8s.path(obj), obj)
 
 
 def sample(k8s, node, address, backend, count):
@@ -57,12 +65,9 @@ def sample(k8s, node, address, backend, count):
     connection.connect()
 
     def switch(ready):
-        body = json.dumps({"endpoints": [{"addresses": [backend], "conditions": {"ready": ready}}]})
+        body = {"endpoints": [{"addresses": [backend], "conditions": {"ready": ready}}]}
         started = time.perf_counter()
-        connection.request("PATCH", path, body, {"Content-Type": MERGE})
-        answer = connection.getresponse()
-        said = answer.read()
-        assert answer.status == 200, said
+        write(connection, "PATCH", path, body, MERGE)
         while is_answered(address) != ready:
             assert time.perf_counter() < started + 60
             time.sleep(0.001)
@@ -87,11 +92,11 @@ def main():
             k8s = Scenario(Rest(cluster.kubeconfig), "default", contextlib.ExitStack())
             k8s.wait("serviceaccounts", "default")
             backend = start(k8s, web("server"))["server"]
-            address = add_service(k8s, "timed", backend)
+            add_services(k8s, ["timed"], backend)
+            address = k8s.get("services", "timed")["spec"]["clusterIP"]
             print("| Other Services | p50 (ms) | p99 (ms) |\n|---|---|---|")
             for others in (0, options.services):
-                for number in range(others):
-                    add_service(k8s, f"other-{number}", backend)
+                add_services(k8s, [f"other-{number}" for number in range(others)], backend)
                 times = sample(k8s, directory / "data/oci/node-0", address, backend, options.samples)
                 p50, p99 = (times[math.ceil(share * len(times)) - 1] for share in (0.5, 0.99))
                 print(f"| {others:,} | {p50:.1f} | {p99:.1f} |", flush=True)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.network.frontends import Backend, Frontend, Place, Protocol, Route, routes_of
+from kubette.network.frontends import Backend, Frontend, Place, Protocol, Route, host_ports, routes_of
 from kubette.network.pods import AddressPool
 from kubette.network.ruleset import Ruleset
 
@@ -63,6 +63,23 @@ def test_hints_count_only_when_all_have_them_and_one_is_for_here():
         return len(routes(service({"port": 80}), endpoint_slice([{"port": 1}], *hinted))["TCP 80"])
 
     assert (chosen("east", "west"), chosen("east", "west", ""), chosen("north", "west")) == (1, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("host_ip", "answers_on"),
+    [
+        ("", "172.30.0.2 127.0.0.1"),
+        ("0.0.0.0", "172.30.0.2 127.0.0.1"),
+        ("127.0.0.5",) * 2,
+        ("192.0.2.1", ""),
+        ("::", ""),
+    ],
+)
+def test_a_host_port_is_only_on_addresses_of_the_node(host_ip, answers_on):
+    ports = [{"containerPort": 1, "hostPort": 2, "hostIP": host_ip}]
+    pod = {"spec": {"containers": [{"ports": ports}]}, "status": {"podIPs": [{"ip": "10.0.0.1"}]}}
+    found = host_ports(pod, Place("a", addresses=(IPv4Address("172.30.0.2"),)))
+    assert [str(frontend.address) for frontend in found] == answers_on.split()
 
 
 def apply(scripts, kernel):

@@ -205,7 +205,10 @@ def host_ports(pod: Object, place: Place) -> Routes:
             named = next(addresses_in([port.get("hostIP", "")]), None)
             if named and named.version != target.version:
                 continue
-            for address in [named] if named and not named.is_unspecified else _own_addresses(place, target.version):
+            addresses = _own_addresses(place, target.version)
+            if named and not named.is_unspecified:
+                addresses = [named] if named in addresses or (named.is_loopback and named.version == 4) else []
+            for address in addresses:
                 route = Route((Backend(target, port["containerPort"]),))
                 routes[Frontend(address, protocol_of(port), port["hostPort"])] = route
     return routes

@@ -33,6 +33,7 @@ def cluster_ip(k8s, obj):
     return k8s.create(obj)["spec"]["clusterIP"]
 
 
+@pytest.mark.not_on_reference("its API server advertises a loopback address")
 def test_pods_reach_the_api_and_trust_it(k8s):
     start(k8s, pod("client", container={"image": SOCAT}))
     listed = k8s.call("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes")
