@@ -10,6 +10,7 @@ import subprocess
 from contextlib import ExitStack
 from ipaddress import IPv6Address, ip_address, ip_network
 
+from kubette.api.ips import Address
 from kubette.network import netlink
 from kubette.network.fabric import EVERYWHERE, Fabric
 from kubette.network.settings import EGRESS_RANGE, HOST_ADDRESSES
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 PROGRAM = "slirp4netns"
 _LINK = "egress"
-_OWN_ADDRESSES = {4: EGRESS_RANGE[100], 6: IPv6Address("fd00::100")}
+_OWN_ADDRESSES: dict[int, Address] = {4: EGRESS_RANGE[100], 6: IPv6Address("fd00::100")}
 _GET_OWNER, _GET_LINK_NUMBER = 0xB701, 0x8933
 _LINK_QUERY = struct.Struct("16si20x")
 _ATTEMPTS = 5

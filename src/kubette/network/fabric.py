@@ -92,7 +92,7 @@ class Fabric:
     def __init__(self, namespace: NetworkNamespace, taken: Sequence[str]) -> None:
         self.namespace = namespace
         self._taken = [ip_network(cidr, strict=False) for cidr in taken]
-        self.cluster_versions = list(dict.fromkeys(cidr.version for cidr in self._taken))
+        self.cluster_versions: list[int] = list(dict.fromkeys(cidr.version for cidr in self._taken))
         """The cluster's primary IP family comes first."""
         self.versions = list(dict.fromkeys([*self.cluster_versions, 4]))
         self.ranges = {version: _free_range(version, self._taken) for version in self.versions}

@@ -47,7 +47,10 @@ def test_pods_reach_the_api_and_trust_it(k8s):
     k8s.eventually(lambda: shell(k8s, "client", script), lambda said: said.count('"APIVersions"') == 3)
 
 
-def test_every_way_into_a_service(k8s):
+@pytest.mark.parametrize(
+    "client", ["a", pytest.param("node", marks=pytest.mark.not_on_reference("its node has no route to Services"))]
+)
+def test_every_way_into_a_service(k8s, client):
     pods = start(k8s, web("a"), web("b", container=web_container(9090)), pod("node", hostNetwork=True))
     node = node_addresses(k8s, k8s.nodes()[0])[0]
     ports = [{"name": "named", "port": 80, "targetPort": "web"}, {"name": "fixed", "port": 81, "targetPort": 8080}]
@@ -62,12 +65,11 @@ def test_every_way_into_a_service(k8s):
         url("203.0.113.7"): {"a", "b"},
         url(manual): {"b"},
     }
-    for client in ("a", "node"):  # For `a`, half of these are hairpins.
-        expect(k8s, client, wanted, times=12)
+    expect(k8s, client, wanted, times=12)  # For `a`, half of these are hairpins.
     assert answers(k8s, "a", url(manual, path="/cgi-bin/peer")) == [{pods["a"]}]
 
     k8s.patch("services", "web", {"spec": {"selector": {"app": "none"}}})
-    expect(k8s, "a", {each: {"refused"} for each in wanted if each != url(manual)}, patience=1)
+    expect(k8s, client, {each: {"refused"} for each in wanted if each != url(manual)}, patience=1)
 
 
 def test_host_ports_differ_by_address(k8s):
