@@ -31,13 +31,14 @@ class _LenientHandler(ResponseHandler):
     """Some servers answer HEAD with a body, which would otherwise be taken for a second, broken answer."""
 
     def set_response_params(self, **params: Any) -> None:
-        super().set_response_params(**params | {"skip_payload": False})
+        params["skip_payload"] = False
+        super().set_response_params(**params)
 
 
 class _Connector(DialingConnector):
     def __init__(self, target: Forward) -> None:
         super().__init__(lambda _: target.connect(), target.tls)
-        self._factory = partial(_LenientHandler, loop=self._loop)
+        self._factory = partial[ResponseHandler](_LenientHandler, loop=self._loop)
 
 
 async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:

@@ -42,7 +42,8 @@ class Links(NamedTuple):
 
     def rewrite_page(self, page: bytes) -> bytes:
         """Every other byte stays, so the page's encoding does not matter."""
-        pieces, done = [], 0
+        pieces: list[bytes] = []
+        done = 0
         for start, end in _links_in(page):
             pieces += page[done:start], self.rewrite(page[start:end].decode("latin-1")).encode("latin-1")
             done = end

@@ -86,7 +86,7 @@ class StaticPods:
         meta = pod["metadata"]
         meta["uid"] = hashlib.sha256(msgspec.json.encode(pod, order="sorted")).hexdigest()[:32]
         origin = {"source": "file", "hash": meta["uid"], "seen": format_time(self._clock.now())}
-        meta["annotations"] = annotations_of(pod) | {f"kubernetes.io/config.{k}": text for k, text in origin.items()}
+        meta["annotations"] = dict(annotations_of(pod)) | {f"kubernetes.io/config.{k}": v for k, v in origin.items()}
         return _File(version, pod)
 
     def _converge(self, key: Key) -> None:
@@ -155,5 +155,5 @@ class StaticPods:
 def _mirror_of(pod: Object, node: Object) -> Object:
     owner = {"apiVersion": "v1", "kind": "Node", "name": name_of(node), "uid": uid_of(node), "controller": True}
     meta = {field: pod["metadata"][field] for field in ("name", "namespace", "labels") if field in pod["metadata"]}
-    meta |= {"annotations": annotations_of(pod) | {MIRROR_ANNOTATION: uid_of(pod)}, "ownerReferences": [owner]}
+    meta |= {"annotations": {**annotations_of(pod), MIRROR_ANNOTATION: uid_of(pod)}, "ownerReferences": [owner]}
     return {"metadata": meta, "spec": pod["spec"]}
