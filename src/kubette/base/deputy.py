@@ -80,7 +80,9 @@ class Deputy:
                 with theirs:
                     command = [sys.executable, "-I", "-c", _BOOT, *sys.path]
                     # In a session of its own, since it is still needed after Ctrl-C.
-                    child = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, start_new_session=True)
+                    child = subprocess.Popen(
+                        command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+                    )
                 self._running = child, ours
             socket.send_fds(self._running[1], [b"."], [line.fileno()])
 
