@@ -65,6 +65,7 @@ def _remove_nodes(data_dir: DataDir) -> list[Path]:
 def _remade_on_demand(data_dir: DataDir) -> Iterator[Path]:
     if (data_dir.images / "catalog.json").exists():
         yield from data_dir.images.glob("layers/*")
+        yield data_dir.images / "holders"  # Of containers that are now gone.
     yield from data_dir.images.glob("staging/tmp*")
 
 
