@@ -97,7 +97,7 @@ def resource_metrics(sample: Sample) -> str:
         "node": [("", sample.machine.used)],
         "pod": [(f"{{{labels}}}", _total(pod.containers, sample.machine.used.at)) for labels, pod in pods],
     }
-    lines = []
+    lines: list[str] = []
 
     def family(name: str, kind: str, purpose: str, points: Sequence[tuple[str, float, Instant | None]]) -> None:
         if points:

@@ -71,7 +71,8 @@ def site(target, home):
 
     def lead(name, text):
         (directory := home / "certs.d" / name).mkdir(exist_ok=True)
-        (directory / "hosts.toml").write_text(text)
+        # containerd 1.6 passes over a file that has no table of hosts.
+        (directory / "hosts.toml").write_text(text if "[host" in text else f"{text}\n[host]\n")
 
     def push(name, word, compression="gzip"):
         def label(manifest):
