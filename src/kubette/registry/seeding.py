@@ -32,7 +32,7 @@ async def seed(
         if old is None:
             uid = str(uuid.UUID(int=storage.random.getrandbits(128), version=4))
             meta = wanted["metadata"] | {"uid": uid, "creationTimestamp": now}
-            new = {"apiVersion": resource.id.api_version, "kind": resource.kind} | wanted | {"metadata": meta}
+            new: Object = {"apiVersion": resource.id.api_version, "kind": resource.kind} | wanted | {"metadata": meta}
         elif (new := mend(old, wanted)) == old:
             return
         # New objects that set the same fields have the same managedFields, which are slow to work out.

@@ -10,6 +10,7 @@ from kubette.control.reconciler import Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.kinds.dependencies import Dependencies
 from kubette.kinds.flow_control.defaults import LEVELS, MANDATORY, SCHEMAS
+from kubette.registry.resource import Resource
 from kubette.registry.seeding import seed
 
 _AUTOUPDATE = "apf.kubernetes.io/autoupdate-spec"
@@ -18,7 +19,7 @@ _DEFAULTS = {PRIORITY_LEVEL_CONFIGURATIONS: LEVELS, FLOW_SCHEMAS: SCHEMAS}
 
 async def start_flow_control(dependencies: Dependencies) -> None:
     catalog, now = dependencies.catalog, dependencies.context.clock.now()
-    levels = [
+    levels: list[tuple[Resource, Object]] = [
         (catalog[PRIORITY_LEVEL_CONFIGURATIONS], _default(name, spec) | {"status": {}}) for name, spec in LEVELS.items()
     ]
     schemas = [_default(name, spec) for name, spec in SCHEMAS.items()]
