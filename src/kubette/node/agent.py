@@ -21,9 +21,10 @@ from kubette.node.health.victims import is_critical
 from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
 from kubette.node.kubelet_config import with_defaults
-from kubette.node.lifecycle import NEVER, Waiting, container_statuses
+from kubette.node.lifecycle import NEVER, Waiting, container_statuses, grace_period
 from kubette.node.node_status import NodeSpec, allocatable_of, capacity_of, check_reserved
 from kubette.node.parts import Parts
+from kubette.node.placement.placer import Placer
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
 from kubette.node.runtime import ContainerStatus, Machine, SandboxStatus
@@ -59,6 +60,7 @@ class Agent(Reconciler):
         check_reserved(capacity, spec)
         self._fields = f"spec.nodeName={spec.name}"
         self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
+        self.placer = Placer()
         self._parts = Parts(
             spec,
             host,
@@ -70,6 +72,7 @@ class Agent(Reconciler):
             self.events,
             References(context),
             self._reallocate,
+            self.placer,
             machine.other_addresses,
         )
         self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
@@ -77,6 +80,7 @@ class Agent(Reconciler):
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
         self._awaiting_room: set[Key] = set()
+        self._has_swept = False
         # A real node measures its whole machine, whatever share of it is offered to pods.
         memory = machine.memory_bytes if host.disk else parse_quantity(capacity["memory"]).units
         self.monitor = Monitor(context, spec, host, memory, self.workers, self._heartbeat.publish)
@@ -128,6 +132,8 @@ class Agent(Reconciler):
         self.hasten()
 
     async def reconcile(self, key: Key) -> Instant | None:
+        if not self._has_swept:
+            self._sweep()
         pod = self._pod(key)
         if key not in self.workers and not await self._take_on(key, pod):
             return None
@@ -143,6 +149,13 @@ class Agent(Reconciler):
             log.info("%s cannot report on %s: %s", self.spec.name, key, error)
             wake = min(wake, self.clock.now() + _REPORT_RETRY_SECONDS)
         return None if wake == NEVER else wake
+
+    def _sweep(self) -> None:
+        """Take back what was set aside for pods that ended while the agent was down."""
+        self._has_swept = True
+        alive = (pod for key in (*self._claims, *self._left_over) if (pod := self._pod(key)) and not is_finished(pod))
+        for uid in self.placer.held().keys() - set(map(uid_of, alive)):
+            self.placer.release(uid)
 
     def _pod(self, key: Key) -> Object | None:
         name, _, uid = key.name.rpartition("_")
@@ -176,7 +189,8 @@ class Agent(Reconciler):
             await self._mirror(key)
             return False
         is_new = key not in self._claims and key not in self._left_over
-        if is_new and not (is_finished(pod) or is_terminating(pod)) and (refused := await self._admit(key, pod)):
+        will_run = not (is_finished(pod) or is_terminating(pod))
+        if is_new and will_run and (refused := await self._admit(key, pod) or await self._place(key, pod)):
             if is_critical(pod) and refused.reason.startswith("OutOf") and self._make_room(pod):
                 self._awaiting_room.add(key)
                 return False
@@ -184,7 +198,17 @@ class Agent(Reconciler):
             self.events.warning(pod, *refused)
             return False
         self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), lambda: self.queue.add(key))
+        if not is_new and will_run and (refused := await self._place(key, pod)):
+            self.workers[key].evict(refused, grace_period(pod))
         return True
+
+    async def _place(self, key: Key, pod: Object) -> Waiting | None:
+        refused = await self.placer.admit(as_allocated(pod, reported_by(pod)))
+        if refused and key not in self.workers:
+            self._claims.pop(key, None)
+        elif not (current := self._pod(key)) or is_finished(current):
+            self.placer.release(uid_of(pod))
+        return refused
 
     def _make_room(self, pod: Object) -> bool:
         claims = {self.workers[key]: claim for key, claim in self._claims.items() if key in self.workers}
@@ -206,6 +230,8 @@ class Agent(Reconciler):
         """A pod holds its share of the node from its admission until the API shows that it has ended."""
         old, new = (pod if pod and mirrored_uid(pod) is None else None for pod in (old, new))
         ended = old and (new is None or is_finished(new) or uid_of(new) != uid_of(old))
+        if old and ended:
+            self.placer.release(uid_of(old))
         if old and ended and self._claims.pop(_work_keys(old)[0], None):
             self._retry_resizes()
             while self._awaiting_room:

@@ -197,7 +197,8 @@ class Launcher:
         env = await _or_as_before(self._environments, slot.name, self._environment(placement, slot))
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
-        return container_config(pod, slot, env, mounts, pid_target=pid_target, node=await self._traits())
+        config = container_config(pod, slot, env, mounts, pid_target=pid_target, node=await self._traits())
+        return await self._parts.placer.configure(pod, slot.spec, config)
 
     async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
         client = self._parts.client

@@ -13,6 +13,7 @@ from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.lifecycle import Waiting
 from kubette.node.node_status import NodeSpec
+from kubette.node.placement.placer import Placer
 from kubette.node.references import References
 
 
@@ -28,6 +29,7 @@ class Parts(NamedTuple):
     references: References
     reallocate: Callable[[Object], Waiting | None]
     """Gives a pod that is being resized what its spec now asks for, or says why not."""
+    placer: Placer
     other_addresses: Sequence[str] = ()
 
     @property

@@ -9,6 +9,7 @@ from kubette.api.dialer import LogOptions as LogOptions
 from kubette.api.streams import Console
 from kubette.base.clock import Instant
 from kubette.node.images import Credentials
+from kubette.node.placement.topology import Topology
 
 
 class RuntimeFailure(Exception):
@@ -257,6 +258,8 @@ class Machine(NamedTuple):
     """The bytes in the machine's pool, by the size of a page."""
     handlers: Mapping[str, Mapping[str, bool]] = {}
     """The features of each runtime handler, as a Node's status names them. The default's name is empty."""
+    topology: Topology | None = None
+    """Where it is None, the agent reads that of the machine on which it runs."""
 
 
 class LogLimits(NamedTuple):
