@@ -25,6 +25,7 @@ from kubette.node.lifecycle import NEVER, Waiting, container_statuses, grace_per
 from kubette.node.node_status import NodeSpec, allocatable_of, capacity_of, check_reserved
 from kubette.node.parts import Parts
 from kubette.node.placement.placer import Placer
+from kubette.node.plugins import PluginWatcher
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
 from kubette.node.runtime import ContainerStatus, Machine, SandboxStatus
@@ -76,6 +77,7 @@ class Agent(Reconciler):
             machine.other_addresses,
         )
         self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
+        self.plugins = PluginWatcher(host.disk.kubelet_dir, self.tasks) if host.disk else None
         self.workers: dict[Key, PodWorker] = {}
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
@@ -106,6 +108,8 @@ class Agent(Reconciler):
             self.tasks.spawn(self._static.follow(Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
             self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
+        if self.plugins:
+            self.plugins.start()
         self.start()
         self.monitor.start()
 

@@ -161,6 +161,8 @@ class ContainerConfig(NamedTuple):
     devices: Sequence[Device] = ()
     pid_target: str = ""
     """The id of a running container of the same sandbox, whose process namespace this one joins."""
+    cdi_devices: Sequence[str] = ()
+    """Such as `vendor.com/gpu=0`: the runtime looks them up in the machine's CDI spec files."""
 
 
 ContainerState: TypeAlias = Literal["created", "running", "exited"]

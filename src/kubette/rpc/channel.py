@@ -16,6 +16,7 @@ from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
 from h2.exceptions import H2Error
 
+from kubette.base.sockets import short_path
 from kubette.rpc.binding import Codec, signature
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Api, Message
@@ -31,7 +32,11 @@ def tcp(host: str, port: int, tls: ssl.SSLContext | None = None) -> Dial:
 
 
 def unix(path: Path | str) -> Dial:
-    return lambda factory: asyncio.get_running_loop().create_unix_connection(factory, str(path))
+    async def dial(factory: Callable[[], Any]) -> tuple[Any, Any]:
+        with short_path(Path(path)) as address:
+            return await asyncio.get_running_loop().create_unix_connection(factory, address)
+
+    return dial
 
 
 class _Dialled(grpclib.client.Channel):

@@ -14,6 +14,7 @@ from grpclib.const import Status
 from grpclib.exceptions import GRPCError
 from grpclib.protocol import H2Protocol
 
+from kubette.base.sockets import short_path
 from kubette.rpc.binding import Codec, signature
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Api, Message
@@ -69,10 +70,11 @@ async def _answer(handler: Handler, stream: grpclib.server.Stream[Any, Any]) -> 
 @asynccontextmanager
 async def serving_unix(api: Api, handlers: Mapping[str, Handler], path: Path) -> AsyncIterator[None]:
     server = Server(api, handlers)
-    listener = await asyncio.get_running_loop().create_unix_server(server, str(path))
-    try:
-        yield
-    finally:
-        listener.close()
-        server.hang_up()
-        path.unlink(missing_ok=True)
+    with short_path(path) as address:
+        listener = await asyncio.get_running_loop().create_unix_server(server, address)
+        try:
+            yield
+        finally:
+            listener.close()
+            server.hang_up()
+            path.unlink(missing_ok=True)

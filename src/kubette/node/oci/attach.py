@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kubette.api.streams import Console
+from kubette.base.sockets import short_path
 from kubette.base.tasks import Tasks, until_first
-from kubette.node.oci.engine import short_path
 
 # Each packet from conmon begins with the number of its stream, and none is longer than this.
 _STDERR, _PACKET = 3, 8192

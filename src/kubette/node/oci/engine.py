@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kubette.base.errors import UserError
+from kubette.base.sockets import short_path
 from kubette.node.oci.helper_client import Helper, memory_file, receive, text_of
 from kubette.node.oci.spec import ContainerStdio
 from kubette.node.oci.support import find_program
@@ -204,16 +205,6 @@ def _sent_terminal(listener: socket.socket) -> FileIO:
 
 def _as_a_shell_says(code: int) -> int:
     return code if code >= 0 else 128 - code
-
-
-@contextmanager
-def short_path(path: Path) -> Iterator[str]:
-    """Another name for it, since a socket's path may have only 107 bytes."""
-    directory = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{directory}/{path.name}"
-    finally:
-        os.close(directory)
 
 
 async def finishes(job: Coroutine[Any, Any, object], *, within: float) -> bool:

@@ -4,12 +4,13 @@ import asyncio
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from kubette.node.oci.helper.linux import checked, libc
 
 _WRITTEN_OR_REPLACED = 0x2 | 0x4  # IN_MODIFY, IN_ATTRIB
+_ENTRY_CAME_OR_WENT = 0x40 | 0x80 | 0x100 | 0x200  # IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE, IN_DELETE
 _EVENT = struct.Struct("iIII")
 _OVERFLOW = -1
 
@@ -21,17 +22,23 @@ class FileWatcher:
         self._descriptor = -1
         self._watches: dict[int, list[asyncio.Event]] = {}
 
-    @contextmanager
-    def watching(self, path: Path) -> Iterator[asyncio.Event]:
+    def watching(self, path: Path) -> AbstractContextManager[asyncio.Event]:
         """An event that is set on each write, and when the file loses a name."""
+        return self._watching(path, _WRITTEN_OR_REPLACED, asyncio.Event())
+
+    def watching_entries(self, directory: Path, changed: asyncio.Event) -> AbstractContextManager[asyncio.Event]:
+        return self._watching(directory, _ENTRY_CAME_OR_WENT, changed)
+
+    @contextmanager
+    def _watching(self, path: Path, mask: int, written: asyncio.Event) -> Iterator[asyncio.Event]:
         loop = asyncio.get_running_loop()
         if self._descriptor < 0:
             self._descriptor = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
             loop.add_reader(self._descriptor, self._wake)
         try:
-            added = libc.inotify_add_watch(self._descriptor, os.fsencode(path), _WRITTEN_OR_REPLACED)
+            added = libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)
             watch = checked(added, f"watching {path}")
-            self._watches.setdefault(watch, []).append(written := asyncio.Event())
+            self._watches.setdefault(watch, []).append(written)
             try:
                 yield written
             finally:
@@ -46,8 +53,11 @@ class FileWatcher:
                 self._descriptor = -1
 
     def _wake(self) -> None:
-        # Events of files, unlike those of directories, carry no name and so have one size.
-        woken = {event[0] for event in _EVENT.iter_unpack(os.read(self._descriptor, 256 * _EVENT.size))}
+        events, offset, woken = os.read(self._descriptor, 256 * _EVENT.size), 0, set()
+        while offset < len(events):
+            watch, _, _, name_length = _EVENT.unpack_from(events, offset)
+            woken.add(watch)
+            offset += _EVENT.size + name_length
         for watch in self._watches if _OVERFLOW in woken else woken:
             for written in self._watches.get(watch, ()):
                 written.set()

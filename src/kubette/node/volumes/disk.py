@@ -9,6 +9,7 @@ from pathlib import Path
 from kubette.api.objects import Object, uid_of
 from kubette.base.deputy import remove_tree
 from kubette.node.environment import expand
+from kubette.node.kubelet_dir import KubeletDir
 from kubette.node.references import ConfigError
 from kubette.node.runtime import Mount
 from kubette.node.storage_limits import empty_dirs
@@ -32,8 +33,9 @@ class Disk:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._pods = directory.absolute() / "pods"
-        self._pods.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.kubelet_dir = KubeletDir(directory)
+        self.kubelet_dir.prepare()
+        self._pods = self.kubelet_dir.pods
         self._link = directory / "memory"
         self._memory = self._earlier_memory() or self._new_memory()
 
@@ -72,7 +74,7 @@ class Disk:
         if isinstance(volume, Foreign):
             raise ConfigError(f"this node does not support volumes of the kind {volume.kind}")
         if isinstance(volume, HostPath):
-            return Path(volume.path)
+            return self.kubelet_dir.here(volume.path)
         on_disk = isinstance(volume, Scratch) and not volume.in_memory
         return (self._pods if on_disk else self._memory) / uid / "volumes" / name
 
