@@ -39,7 +39,9 @@ class Pinning:
                 try:
                     await parts.host.runtime.update_container_resources(run.id, resources)
                 except RuntimeFailure as error:
-                    log.info("cannot move %s of %s to the CPUs %s: %s", run.name, key_of(pod), resources.cpuset_cpus, error)
+                    log.info(
+                        "cannot move %s of %s to the CPUs %s: %s", run.name, key_of(pod), resources.cpuset_cpus, error
+                    )
                     again = True
                     continue
             self._applied[run.id] = resources.cpuset_cpus

@@ -40,5 +40,7 @@ def _total_bytes(node: Path) -> int:
 
 
 def _pools(node: Path) -> dict[int, int]:
-    pools = {int(each.name[len("hugepages-") : -len("kB")]) << 10: each for each in node.glob("hugepages/hugepages-*kB")}
+    pools = {
+        int(each.name[len("hugepages-") : -len("kB")]) << 10: each for each in node.glob("hugepages/hugepages-*kB")
+    }
     return {size: size * int((pool / "nr_hugepages").read_text()) for size, pool in pools.items()}

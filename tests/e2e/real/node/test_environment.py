@@ -31,11 +31,26 @@ def test_variables_come_from_objects_the_pod_and_services_and_expand(k8s):
     pod = in_phase(k8s, "env", "Succeeded")
     found = dict(line.split("=", 1) for line in log(k8s, "env").splitlines())
     expected = {
-        "COLOUR": "red", "SHADE": "red", "SIZE": "4", "DB_PASSWORD": "hush", "KEY": "hush", "NONE": None,
-        "NAME": "env", "HOSTNAME": "env", "UID": pod["metadata"]["uid"], "TIER": "web", "MEMORY": "64",
-        "IP": pod["status"]["podIP"], "NODE": pod["spec"]["nodeName"], "NODE_IP": pod["status"]["hostIP"],
-        "MY_DB_SERVICE_HOST": address, "MY_DB_SERVICE_PORT_SQL": "5432", "MY_DB_PORT": f"tcp://{address}:5432",
-        "BOTH": "red 4 $(SIZE) $(LATER) 5432", "COMMAND": "env", "ARGUMENT": "web",
+        "COLOUR": "red",
+        "SHADE": "red",
+        "SIZE": "4",
+        "DB_PASSWORD": "hush",
+        "KEY": "hush",
+        "NONE": None,
+        "NAME": "env",
+        "HOSTNAME": "env",
+        "UID": pod["metadata"]["uid"],
+        "TIER": "web",
+        "MEMORY": "64",
+        "IP": pod["status"]["podIP"],
+        "NODE": pod["spec"]["nodeName"],
+        "NODE_IP": pod["status"]["hostIP"],
+        "MY_DB_SERVICE_HOST": address,
+        "MY_DB_SERVICE_PORT_SQL": "5432",
+        "MY_DB_PORT": f"tcp://{address}:5432",
+        "BOTH": "red 4 $(SIZE) $(LATER) 5432",
+        "COMMAND": "env",
+        "ARGUMENT": "web",
         "KUBERNETES_SERVICE_PORT": "443",
     }
     assert {name: found.get(name) for name in expected} == expected
