@@ -16,6 +16,7 @@ from kubette.cli.down import down
 from kubette.cli.stores import add_store_flags
 from kubette.cli.up import up
 from kubette.cluster.settings import Settings
+from kubette.node.simulated.machine import parse_machine
 
 _RUN = "run a command against a throw-away cluster, and return its exit code"
 
@@ -171,6 +172,10 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     _add_registry_flags(parser)
     flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
+    purpose = (
+        "simulate nodes, or the named one, such as 'os=linux,sockets=2,cores=32,threads=2,memory=256Gi'; may repeat"
+    )
+    flag("--simulated-machine", type=_machine, action="append", default=[], metavar="[NODE:]LIST", help=purpose)
     purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
     flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
     purpose = "let pods read only harmless paths of the cloud metadata service at this address; may repeat"
@@ -220,6 +225,15 @@ def _labels(text: str) -> list[tuple[str, str]]:
     if bad := [word for word in _words(text) if "=" not in word]:
         raise argparse.ArgumentTypeError(f"write {bad[0]}=VALUE")
     return [word.partition("=")[::2] for word in _words(text)]
+
+
+def _machine(text: str) -> tuple[str, str]:
+    name, _, description = text.rpartition(":")
+    try:
+        parse_machine(description)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return name, description
 
 
 def _lifetime(text: str) -> float:

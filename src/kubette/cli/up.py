@@ -24,8 +24,14 @@ from kubette.node.images.access import RegistryOptions
 
 def node_settings(options: argparse.Namespace) -> dict[str, Any]:
     """Those that `kubette join` has too."""
+    machines = dict(options.simulated_machine)
+    if len(machines) < len(options.simulated_machine):
+        raise UserError("--simulated-machine describes a node twice. Put all of its settings in one, with commas")
+    if machines and options.runtime not in ("auto", "simulated"):
+        raise UserError("--simulated-machine needs --runtime simulated: a real node is this machine")
     return {
-        "runtime": options.runtime,
+        "runtime": "simulated" if machines else options.runtime,
+        "simulated_machines": machines,
         "image_archives": tuple(options.image_archive),
         "registries": RegistryOptions.of(options),
         "kubelet_config": options.kubelet_config,

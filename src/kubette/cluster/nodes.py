@@ -42,6 +42,7 @@ from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
 from kubette.node.node_status import NodeSpec
 from kubette.node.runtime import Runtime
 from kubette.node.simulated.host import SimulatedHost
+from kubette.node.simulated.machine import parse_machine, plain_machine
 from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
 from kubette.node.volumes.disk import Disk
@@ -79,7 +80,9 @@ class Nodes:
             return self.agent(spec.name).find_pod(key)
 
         number = self._presence.numbers.get(spec.name, self._simulated) if self._presence else self._simulated
-        runtime = SimulatedRuntime(number, self._site.clock, self.scripts, find_pod)
+        system = spec.labels.get("kubernetes.io/os", "linux")
+        machine = parse_machine(spec.machine) if spec.machine else plain_machine(spec.capacity, system)
+        runtime = SimulatedRuntime(number, self._site.clock, self.scripts, find_pod, machine)
         self._simulated += 1
         if saved:
             runtime.load(saved)
@@ -142,6 +145,16 @@ class Nodes:
                     return
         raise LookupError(f"pod {pod} has no running simulated container {container}".rstrip())
 
+    def cpus(self, pod: Key, container: str = "") -> frozenset[int]:
+        """Those on which a simulated container may run now. Without a name, the pod's first container is meant."""
+        for agent, _ in self._nodes.values():
+            if (worker := agent.worker_of(pod)) and isinstance(runtime := agent.host.runtime, SimulatedRuntime):
+                name = container or worker.pod["spec"]["containers"][0]["name"]
+                for slot in worker.facts.slots:
+                    if slot.name == name and slot.current and slot.running:
+                        return runtime.cpus_of(slot.current.id)
+        raise LookupError(f"pod {pod} has no running simulated container {container}".rstrip())
+
     def _node(self, name: str) -> _Node:
         if name not in self._nodes:
             raise LookupError(f"this cluster runs no node {name!r}")
@@ -181,11 +194,18 @@ async def started_nodes(
 ) -> AsyncIterator[Nodes]:
     """The same on a server and on a machine that has joined. `admin` sets the labels that a node may not."""
     settings, names = site.settings, [spec.name for spec in specs]
-    config = read_kubelet_config(settings.kubelet_config)
+    config, machines = read_kubelet_config(settings.kubelet_config), settings.simulated_machines
+    if unknown := [name for name in machines if name and name not in names]:
+        raise UserError(f"--simulated-machine describes {unknown[0]}, and no node of that name runs here")
     async with AsyncExitStack() as stack:
         # Left in reverse: the listeners close, the agents stop, then the containers, and only then do volumes go.
         volumes = await stack.enter_async_context(AsyncExitStack())
         real = await stack.enter_async_context(real_runtimes(settings, site, presence, names, config))
+        if len(real) > 1 and (config.pins_cpus or config.pins_memory):
+            raise UserError(
+                f"{len(real)} real nodes would each give out this machine's CPUs and memory as their own. "
+                "With a static policy, run one node on each machine, or use --runtime simulated"
+            )
         nodes = Nodes(site, admin, await stack.enter_async_context(Tasks()), config, presence)
         stack.push_async_callback(presence.aclose)
         for name, spec in zip(names, specs, strict=True):
@@ -196,7 +216,7 @@ async def started_nodes(
                         spec._replace(network=network), _real_host(runtime, name, settings.data_dir, volumes)
                     )
                 else:
-                    await nodes.add(spec)
+                    await nodes.add(spec._replace(machine=spec.machine or machines.get(name, machines.get("", ""))))
             except ApiError as error:
                 can_mend = isinstance(site, ControlPlane) and not site.storage.store.failure
                 advice = ". Start with --api-only to mend that" if can_mend else ""

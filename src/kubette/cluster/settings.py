@@ -40,6 +40,8 @@ class Settings:
     disable_admission_plugins: tuple[str, ...] = ()
     scheduler_config: Path | None = None
     kubelet_config: Path | None = None
+    simulated_machines: Mapping[str, str] = field(default_factory=dict)
+    """What `parse_machine` reads, by the name of a node. The empty name stands for all others."""
     kubelet_port: int | None = None
     """Where other machines' servers reach the nodes. Without one it is upstream's, or any if that is taken."""
     overlay_port: int = 8472

@@ -24,7 +24,7 @@ from kubette.node.kubelet_config import with_defaults
 from kubette.node.lifecycle import NEVER, Waiting, container_statuses, grace_period
 from kubette.node.node_status import NodeSpec, allocatable_of, capacity_of, check_reserved
 from kubette.node.parts import Parts
-from kubette.node.placement.placer import Placer
+from kubette.node.placement.assembly import placer_for
 from kubette.node.plugins import PluginWatcher
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
@@ -61,7 +61,7 @@ class Agent(Reconciler):
         check_reserved(capacity, spec)
         self._fields = f"spec.nodeName={spec.name}"
         self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
-        self.placer = Placer()
+        self.placer = placer_for(spec, host, machine, context.gates, self._revisit)
         self._parts = Parts(
             spec,
             host,
@@ -127,6 +127,10 @@ class Agent(Reconciler):
         """Look at every pod again."""
         for worker in self.workers.values():
             worker.hasten()
+
+    def _revisit(self) -> None:
+        for key in self.workers:
+            self.queue.add(key)
 
     def resume(self) -> None:
         """Report at once what could not be reported while the API server was out of reach."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from kubette.api.objects import Object
 from kubette.base.clock import Instant
+from kubette.node.placement.checkpoint import Checkpoint
 from kubette.node.runtime import ImageStatus, Runtime
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ class Host(Protocol):
     @property
     def disk(self) -> "Disk | None":
         """Where volumes are kept. A simulated node keeps none."""
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        """It lasts as long as the containers may."""
 
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         """`failures` counts the tries in a row that have not started the container."""

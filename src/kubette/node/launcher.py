@@ -124,7 +124,8 @@ class Launcher:
             config = sandbox_config(pod, attempt, dns, self._parts.config.cluster_domain)._replace(
                 runtime_handler=await self._handler(pod), pids_limit=max(self._parts.config.pod_pids_limit, 0)
             )
-            return await host.runtime.run_sandbox(config)
+            resources = self._parts.placer.unthrottled(config.uid, None, config.resources)
+            return await host.runtime.run_sandbox(config._replace(resources=resources))
         except (ApiError, ConfigError, RuntimeFailure) as error:
             raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
 

@@ -13,6 +13,7 @@ from kubette.base.errors import UserError
 from kubette.base.netns import NodeNetwork
 from kubette.node.health.thresholds import DISK, MEMORY, RESOURCES, level
 from kubette.node.kubelet_config import KubeletConfig
+from kubette.node.placement.topology import parse_cpu_list
 from kubette.node.runtime import ImageStatus, Machine
 from kubette.rules.resources import Amounts, added, amounts_of, is_huge_pages, resource_list
 
@@ -55,6 +56,8 @@ class NodeSpec(NamedTuple):
     annotations: Mapping[str, str] = {}
     port: int = 0
     """Of its HTTPS server, if it has one."""
+    machine: str = ""
+    """Describes a simulated one. Without it, the machine has one socket with the node's capacity."""
 
 
 def capacity_of(spec: NodeSpec, machine: Machine) -> dict[str, str]:
@@ -78,13 +81,16 @@ def reserved_by(config: KubeletConfig) -> Amounts:
     first, second = (
         amounts_of({"cpu": p.cpu, "memory": p.memory, "ephemeral-storage": p.ephemeral_storage}) for p in parts
     )
-    return added(first, second)
+    cpus = parse_cpu_list(config.reserved_system_cpus)
+    return added(first, second) | ({"cpu": Quantity.of(len(cpus))} if cpus else {})
 
 
 def check_reserved(capacity: dict[str, str], spec: NodeSpec) -> None:
     for name, reserved in reserved_by(spec.config).items():
         if reserved.nanos > amounts_of(capacity)[name].nanos:
-            asked = f"kubeReserved and systemReserved take {reserved} of {name}"
+            listed = name == "cpu" and spec.config.reserved_system_cpus
+            fields = "reservedSystemCPUs takes" if listed else "kubeReserved and systemReserved take"
+            asked = f"{fields} {reserved} of {name}"
             raise UserError(f"{asked}, and {spec.name} has only {capacity[name]}")
 
 

@@ -6,6 +6,7 @@ from kubette.api.objects import Object, dig
 from kubette.base.clock import Instant
 from kubette.node.handlers import check_health, reach, run_command
 from kubette.node.host import Images, Purpose
+from kubette.node.placement.checkpoint import Checkpoint
 from kubette.node.runtime import Runtime
 from kubette.node.security import security_context
 from kubette.node.volumes.disk import Disk
@@ -14,6 +15,9 @@ from kubette.node.volumes.disk import Disk
 class RealHost:
     def __init__(self, runtime: Runtime, disk: Disk) -> None:
         self.runtime, self.disk = runtime, disk
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        return Checkpoint(self.disk.directory / name)
 
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         return self.runtime

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from kubette.api.conditions import condition_of
-from kubette.api.objects import Object, dig
+from kubette.api.objects import Object, dig, uid_of
 from kubette.base.clock import Instant
 from kubette.node.allocation import as_allocated, reported_by, wanted_by
 from kubette.node.lifecycle import NEVER, RESOURCES_ANNOTATION, Slot, Waiting, container_statuses, restarts_to_resize
@@ -38,13 +38,14 @@ class Resizer:
         """The pod with the resources that it has been granted. One that is `frozen` gets no others."""
         before, self.pending = self.pending, None
         if not frozen and (wanted := wanted_by(pod)) != self._allocation:
-            if refused := self._parts.reallocate(pod):
+            granted = as_allocated(pod, self._allocation)
+            if refused := self._parts.placer.resize_refusal(granted, pod) or self._parts.reallocate(pod):
                 self.pending = refused
                 if before is None or before.reason != refused.reason:
                     message = f"Pod resize {refused.reason}: {refused.message}"
                     self._parts.events.warning(pod, f"Resize{refused.reason}", message)
             else:
-                self._of_sandbox = self._of_sandbox or pod_resources(as_allocated(pod, self._allocation))
+                self._of_sandbox = self._of_sandbox or pod_resources(granted)
                 self._allocation = wanted
         return as_allocated(pod, self._allocation)
 
@@ -63,7 +64,7 @@ class Resizer:
         behind = [slot for slot in slots if slot.in_force not in (None, slot.resources)]
         if not (behind or self._of_sandbox):
             return NEVER
-        runtime, goal = self._parts.host.runtime, pod_resources(pod)
+        runtime, goal = self._parts.host.runtime, self._parts.placer.unthrottled(uid_of(pod), None, pod_resources(pod))
         try:
             # The pod's limits must cover its containers' at every moment.
             self._of_sandbox = _covering(self._of_sandbox or goal, goal)
@@ -95,6 +96,7 @@ class Resizer:
             if used >= limit:
                 attempt = f'attempting to set container "{slot.name}" memory limit ({limit})'
                 raise RuntimeFailure(f"cannot decrease memory limits: {attempt} below current usage ({used})")
+        resources = self._parts.placer.unthrottled(uid_of(pod), slot.name, resources)
         await runtime.update_container_resources(slot.current.id, resources)
         self._in_force[slot.name] = slot.current.id, slot.resources
 

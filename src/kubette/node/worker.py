@@ -19,6 +19,7 @@ from kubette.node.lifecycle import (
     reported_runs,
 )
 from kubette.node.parts import Parts
+from kubette.node.placement.pinning import Pinning
 from kubette.node.pod_status import Facts, pod_status
 from kubette.node.resizing import Resizer
 from kubette.node.runs import Runs
@@ -50,6 +51,7 @@ class PodWorker:
         self.runs = Runs(parts.host, uid_of(pod), sandboxes, reported_runs(pod, now))
         self._launcher = Launcher(parts, namespace_of(pod), self.hasten)
         self._containers = Containers(parts, self._launcher, changed)
+        self._pinning = Pinning(parts)
         self._setback: Setback | None = None
         self._stop_by = self._measure_at = NEVER
         since = parse_time(started) if started else int(now)
@@ -89,7 +91,11 @@ class PodWorker:
             wake = await self._wind_down(slots, grace_period(self.pod) if pod else 0)
         else:
             wake = min(await self._run(slots), active_deadline(self.pod, self.facts.started), self._measure_at)
-        slots, shown_at = self._as_shown(self.resizer.assess(slots))
+        slots = self.resizer.assess(slots)
+        if sandbox := self.runs.sandbox:
+            starting = bool(self._containers.starting)
+            wake = min(wake, await self._pinning.follow(self.pod, slots, sandbox.id, starting=starting))
+        slots, shown_at = self._as_shown(slots)
         self.facts = self.facts._replace(
             slots=slots,
             has_sandbox=self.runs.sandbox is not None,

@@ -175,6 +175,12 @@ class Cluster(Core):
             lambda engine: engine.running.nodes.finish(key, exit_code, container=container, oom=oom), settle=True
         )
 
+    def cpus(self, pod: Target, *, namespace: str = "default", container: str = "") -> set[int]:
+        """The CPUs on which a running container may run now: the pod's first, or the one that is named."""
+        self._require_simulated("cpus")
+        key = _key(pod, namespace)
+        return set(self._call(lambda engine: engine.running.nodes.cpus(key, container)))
+
     def add_node(self, node: Node | None = None) -> str:
         """Run one more node, and return its name."""
         self._require_simulated("add_node")
@@ -333,6 +339,7 @@ class _Twins:
         self.advance = _twin(cluster.advance)
         self.script = _twin(cluster.script)
         self.finish = _twin(cluster.finish)
+        self.cpus = _twin(cluster.cpus)
         self.add_node = _twin(cluster.add_node)
         self.partition = _twin(cluster.partition)
         self.heal = _twin(cluster.heal)

@@ -1,6 +1,7 @@
 """What every method of a Cluster stands on: its options, its start and stop, and the way to its loop."""
 
 import asyncio
+import json
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -39,6 +40,7 @@ class Core:
         base: Manifest = (),
         controllers: Sequence[str] = ("*",),
         feature_gates: Mapping[str, bool] | None = None,
+        kubelet_config: str | Path | Mapping[str, Any] | None = None,
         seed: int | None = None,
         quiet: Duration = 0.05,
         short_time: Duration = 1,
@@ -72,6 +74,7 @@ class Core:
                 image_archives=archives,
                 controllers=tuple(words),
                 feature_gates=dict(feature_gates or {}),
+                kubelet_config=Path(kubelet_config).absolute() if isinstance(kubelet_config, str | Path) else None,
                 seed=seed,
             ),
             specs,
@@ -81,6 +84,7 @@ class Core:
             seconds_of(quiet, "quiet"),
             seconds_of(short_time, "short_time"),
         )
+        self._kubelet_fields = dict(kubelet_config) if isinstance(kubelet_config, Mapping) else None
         self._shared_site: Site | None = None
         self._live: Engine | None = None
         self._stack = ExitStack()
@@ -93,6 +97,11 @@ class Core:
                 stack.callback((site := Site()).close)
             self._directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=site.directory)))
             options = self._options
+            if self._kubelet_fields is not None:
+                header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+                path = self._directory / "kubelet_config"
+                path.write_text(json.dumps(header | self._kubelet_fields, indent=1))
+                options = options._replace(settings=replace(options.settings, kubelet_config=path))
             if options.real:
                 data_dir = stack.enter_context(scratch_data_dir())
                 options = options._replace(settings=replace(options.settings, data_dir=data_dir))

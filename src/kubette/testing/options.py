@@ -9,6 +9,8 @@ from kubette.api.objects import Object, put
 from kubette.base.clock import Instant
 from kubette.cluster.settings import Settings
 from kubette.node.node_status import NodeSpec
+from kubette.node.simulated.machine import parse_machine
+from kubette.rules.resources import is_huge_pages
 
 Duration: TypeAlias = float | timedelta
 
@@ -37,6 +39,8 @@ class Node:
     """As kubectl writes them: `key=value:NoSchedule`."""
     os: str = _Usual("linux")
     arch: str = _Usual("amd64")
+    machine: str = ""
+    """In place of cpu, memory and os: `os=linux,sockets=2,numa-nodes=4,cores=32,threads=2,memory=256Gi`."""
 
 
 class Options(NamedTuple):
@@ -56,11 +60,15 @@ class Options(NamedTuple):
 def node_spec(node: Node, number: int, *, real: bool = False) -> NodeSpec:
     if not isinstance(node, Node):
         raise TypeError(f"a node is a kubette.testing.Node, not {node!r}")
-    platform = {"os": node.os, "arch": node.arch}
+    platform = {"os": _machine_system(node) if node.machine else node.os, "arch": node.arch}
     labels = {f"{prefix}kubernetes.io/{key}": str(value) for prefix in ("", "beta.") for key, value in platform.items()}
     capacity = {"cpu": node.cpu, "memory": node.memory, "pods": node.pods, **node.resources}
     put(capacity, "nvidia.com/gpu", node.gpus)
+    if node.machine:
+        del capacity["cpu"], capacity["memory"]
     if real:
+        if node.machine:
+            raise ValueError('with runtime="oci" a node is this machine, and cannot be given another')
         if node.gpus or not all(isinstance(value, _Usual) for value in platform.values()):
             raise ValueError('with runtime="oci" a node is this machine, and cannot be given gpus, os or arch')
         if "/" in node.name or node.name.startswith("."):
@@ -71,7 +79,15 @@ def node_spec(node: Node, number: int, *, real: bool = False) -> NodeSpec:
         labels | dict(node.labels),
         [_taint(text) for text in ([node.taints] if isinstance(node.taints, str) else node.taints)],
         {name: str(amount) for name, amount in capacity.items()},
+        machine=node.machine,
     )
+
+
+def _machine_system(node: Node) -> str:
+    stated = not all(isinstance(value, _Usual) for value in (node.cpu, node.memory, node.os))
+    if stated or any(name in ("cpu", "memory") or is_huge_pages(name) for name in node.resources):
+        raise ValueError("a node with a machine has its CPUs, memory, huge pages and os from there: state them in it")
+    return parse_machine(node.machine).os
 
 
 def _taint(text: str) -> Object:

@@ -9,6 +9,7 @@ from kubette.base.clock import Instant
 from kubette.node.host import Images, Purpose
 from kubette.node.images import Credentials
 from kubette.node.lifecycle import NEVER, containers_of
+from kubette.node.placement.checkpoint import Checkpoint
 from kubette.node.runtime import ImagePullFailure, ImageStatus
 from kubette.node.simulated.runtime import SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
@@ -34,6 +35,9 @@ class SimulatedHost:
 
     def __init__(self, runtime: SimulatedRuntime, scripts: Scripts) -> None:
         self.runtime, self._scripts = runtime, scripts
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        return self.runtime.checkpoints.setdefault(name, Checkpoint(None))
 
     def images_for(self, pod: Object, container: Object, failures: int) -> Images:
         role = next(role for each, role in containers_of(pod) if each["name"] == container["name"])

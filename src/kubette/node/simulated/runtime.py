@@ -16,6 +16,8 @@ from kubette.base.sockets import connected
 from kubette.base.tasks import until_first
 from kubette.node.images import Credentials, InvalidReference, Reference, parse_reference
 from kubette.node.lifecycle import Role, containers_of
+from kubette.node.placement.checkpoint import Checkpoint
+from kubette.node.placement.topology import format_cpu_list, parse_cpu_list
 from kubette.node.runtime import (
     ContainerConfig,
     ContainerStats,
@@ -34,9 +36,11 @@ from kubette.node.runtime import (
     SandboxStatus,
 )
 from kubette.node.simulated.container import KILLED, SimulatedContainer
+from kubette.node.simulated.machine import SimulatedMachine
 from kubette.node.simulated.scripts import Behaviour, Scripts
 
 _GIB = 2**30
+_USUAL_MACHINE = SimulatedMachine()
 _INODES, _MOST_PROCESSES = 6_553_600, 32_768
 _NODE_ADDRESSES, _SPARE_POD_ADDRESSES = IPv4Address("198.18.0.1"), IPv4Address("100.64.0.0")
 # Not root, so that runAsNonRoot passes as it would with the image that the pod's author had in mind.
@@ -64,6 +68,7 @@ class SavedRuntime(NamedTuple):
     containers: list[tuple[ContainerConfig, ContainerStatus, Behaviour, int]]
     taken: dict[str, int]
     images: set[str]
+    checkpoints: dict[str, bytes | None]
 
 
 class SimulatedRuntime:
@@ -71,9 +76,18 @@ class SimulatedRuntime:
 
     files = None
 
-    def __init__(self, number: int, clock: Clock, scripts: Scripts, find_pod: Callable[[Key], Object | None]) -> None:
+    def __init__(
+        self,
+        number: int,
+        clock: Clock,
+        scripts: Scripts,
+        find_pod: Callable[[Key], Object | None],
+        machine: SimulatedMachine = _USUAL_MACHINE,
+    ) -> None:
         """`number` sets the node's addresses apart. Scripts choose by what `find_pod` tells of a pod."""
         self._number, self._clock, self._scripts, self._find_pod = number, clock, scripts, find_pod
+        self._machine, self._topology = machine, machine.topology()
+        self.checkpoints: dict[str, Checkpoint] = {}
         self._callbacks: list[Callable[[ContainerStatus], None]] = []
         self._sandboxes: dict[str, SandboxStatus] = {}
         self._members: dict[str, dict[str, SimulatedContainer]] = {}
@@ -99,7 +113,16 @@ class SimulatedRuntime:
         return __version__
 
     async def machine(self) -> Machine:
-        return Machine(8, 32 * _GIB, 100 * _GIB, os_image="Simulated", address=str(_NODE_ADDRESSES + self._number))
+        return Machine(
+            len(self._topology.cpus),
+            self._machine.memory,
+            100 * _GIB,
+            self._machine.os,
+            os_image="Simulated",
+            address=str(_NODE_ADDRESSES + self._number),
+            huge_pages=self._machine.huge_pages,
+            topology=self._topology,
+        )
 
     async def machine_stats(self) -> MachineStats:
         """All that it uses, its containers use."""
@@ -193,11 +216,13 @@ class SimulatedRuntime:
 
     def save(self) -> SavedRuntime:
         containers = [(c.config, c.status, c.at_start, c.attempt) for c in self._containers.values()]
-        return SavedRuntime(list(self._sandboxes.values()), containers, dict(self._taken), set(self._images))
+        kept = {name: checkpoint.content for name, checkpoint in self.checkpoints.items()}
+        return SavedRuntime(list(self._sandboxes.values()), containers, dict(self._taken), set(self._images), kept)
 
     def load(self, saved: SavedRuntime) -> None:
         """Before an agent takes it over."""
         self._taken, self._images = dict(saved.taken), set(saved.images)
+        self.checkpoints = {name: Checkpoint(None, content) for name, content in saved.checkpoints.items()}
         self._last_taken = max(saved.taken.values(), default=1)
         for sandbox in saved.sandboxes:
             self._sandboxes[sandbox.id], self._members[sandbox.id] = sandbox, {}
@@ -216,7 +241,27 @@ class SimulatedRuntime:
 
     async def update_container_resources(self, container_id: str, resources: Resources) -> None:
         container = self.container(container_id)
-        container.config = container.config._replace(resources=resources)
+        had = container.config.resources
+        cpus, mems = resources.cpuset_cpus or had.cpuset_cpus, resources.cpuset_mems or had.cpuset_mems
+        container.config = container.config._replace(resources=resources._replace(cpuset_cpus=cpus, cpuset_mems=mems))
+
+    def cpus_of(self, container_id: str) -> frozenset[int]:
+        pinned = parse_cpu_list(self.container(container_id).config.resources.cpuset_cpus)
+        return pinned or frozenset(cpu.id for cpu in self._topology.cpus)
+
+    def _reply(self, container_id: str, command: Sequence[str]) -> ExecResult | None:
+        """A script's, or else the truth about where the container may run."""
+        container = self.container(container_id)
+        if reply := container.reply(list(command)):
+            return reply
+        match command:
+            case ["grep", "Cpus_allowed_list" as field, "/proc/self/status" | "/proc/1/status"]:
+                listed = format_cpu_list(self.cpus_of(container_id))
+            case ["grep", "Mems_allowed_list" as field, "/proc/self/status" | "/proc/1/status"]:
+                listed = container.config.resources.cpuset_mems or format_cpu_list(self._topology.memory)
+            case _:
+                return None
+        return ExecResult(0, f"{field}:\t{listed}\n".encode())
 
     async def stop_container(self, container_id: str, grace: float) -> None:
         if container := self._containers.get(container_id):
@@ -261,7 +306,7 @@ class SimulatedRuntime:
         return container.reply(list(command)) or ExecResult(0)
 
     async def exec(self, container_id: str, command: Sequence[str], console: Console) -> int:
-        if (reply := self.container(container_id).reply(list(command))) is None:
+        if (reply := self._reply(container_id, command)) is None:
             raise RuntimeFailure(f'the container is simulated, and no script has a reply to "{" ".join(command)}"')
         await console.write("stdout", reply.stdout)
         await console.write("stdout" if console.stdio.tty else "stderr", reply.stderr)
