@@ -9,6 +9,7 @@ from kubette.api.objects import Object, dig
 from kubette.control.reconciler import Context
 from kubette.scheduler.framework import Plugin
 from kubette.scheduler.placement import Profile
+from kubette.scheduler.plugins.devices import DynamicResources
 from kubette.scheduler.plugins.nodes import ImageLocality, NodeAffinity, NodePorts, NodeUnschedulable, TaintToleration
 from kubette.scheduler.plugins.pod_affinity import InterPodAffinity
 from kubette.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
@@ -32,6 +33,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    DynamicResources,
     NodeResourcesBalancedAllocation,
     ImageLocality,
 )
@@ -40,8 +42,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _BY_NAME = {plugin.name: plugin for plugin in PLUGINS}
 # What upstream has plugins for, and the scheduler here does itself.
 _BUILT_IN = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultPreemption", "DefaultBinder")
-_IGNORED = "DynamicResources"
-_NAMES = (*_BY_NAME, *_BUILT_IN, _IGNORED)
+_NAMES = (*_BY_NAME, *_BUILT_IN)
 _POINTS = ("multiPoint", "preEnqueue", "filter", "postFilter", "score")
 _PLUGIN_SET = fields(
     enabled=each(fields(name=required(one_of(*_NAMES)), weight=at_least(0))), disabled=each(fields(name=required()))

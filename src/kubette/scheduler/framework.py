@@ -14,7 +14,7 @@ MAX_SCORE = 100
 
 POD_PLACED, POD_LEFT = "a pod was placed", "a pod left"
 Happening: TypeAlias = ResourceId | tuple[ResourceId, Key] | str
-"""One of the two above, or a change to any object of a resource, or to one of them."""
+"""One of the two above, one that a plugin announces, or a change to any object of a resource, or to one of them."""
 
 
 class Candidate(NamedTuple):
@@ -43,6 +43,10 @@ class Unschedulable(Exception):
     """Raised by `filter` when no node can do, with the reason."""
 
 
+class SchedulingError(Exception):
+    """Raised by `filter`, or by its test, when the pod asks for something that cannot be evaluated."""
+
+
 NodeFilter: TypeAlias = Callable[[NodeInfo], Rejection | None]
 
 
@@ -64,6 +68,10 @@ class Plugin:
         """The part of `retry_on` that matters to this pod now. It may name single objects of those resources."""
         return self.retry_on
 
+    def holds_back(self, pod: Candidate) -> bool:
+        """Whether the pod is not worth a try, or a complaint, before what it `awaits`."""
+        return False
+
     def only_nodes(self, pod: Candidate) -> set[str] | None:
         """The names of the only nodes worth trying, if the pod narrows them down."""
         return None
@@ -71,6 +79,9 @@ class Plugin:
     def filter(self, pod: Candidate) -> NodeFilter | None:
         """A test of nodes for this pod, good until the cluster's state changes. None if any node will do."""
         return None
+
+    async def give_way(self, pod: Candidate, rejections: set[Rejection]) -> None:
+        """No node will do, and this plugin turned some down: undo what it can of the cause."""
 
     def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
         """From 0 to MAX_SCORE for each node. None if it has no preference."""

@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
-from kubette.scheduler.framework import Candidate, NodeFilter, Plugin, Rejection, Unschedulable, rejection
+from kubette.scheduler.framework import (
+    Candidate,
+    NodeFilter,
+    Plugin,
+    Rejection,
+    SchedulingError,
+    Unschedulable,
+    rejection,
+)
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import ClusterState, NodeInfo
 
@@ -25,6 +33,10 @@ class NoNode(NamedTuple):
 def explain(node_count: int, reasons: Iterable[str], overall: str = "") -> str:
     counted = ", ".join(sorted(f"{count} {reason}" for reason, count in Counter(reasons).items()))
     return f"0/{node_count} nodes are available: {overall or counted}."
+
+
+def _blamed(plugin: Plugin, error: SchedulingError) -> SchedulingError:
+    return SchedulingError(f'running "{plugin.name}" filter plugin: {error}')
 
 
 class Profile:
@@ -93,10 +105,16 @@ class Profile:
             except Unschedulable as error:
                 hopeless = dict.fromkeys(self.cluster.nodes, rejection(str(error), final=True))
                 return NoNode(hopeless, {plugin}, str(error))
+            except SchedulingError as error:
+                raise _blamed(plugin, error) from None
 
         def passes(node: NodeInfo) -> bool:
             for plugin, test in tests:
-                if found := test(node):
+                try:
+                    found = test(node)
+                except SchedulingError as error:
+                    raise _blamed(plugin, error) from None
+                if found:
                     failure.by_node[node.name] = found
                     failure.plugins.add(plugin)
                     return False

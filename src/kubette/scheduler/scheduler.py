@@ -15,7 +15,7 @@ from kubette.control.triggers import Trigger
 from kubette.rules.pods import is_finished, node_name_of
 from kubette.rules.resources import pod_requests
 from kubette.scheduler.configuration import DEFAULT_SCHEDULER, build_profiles
-from kubette.scheduler.framework import POD_LEFT, POD_PLACED, Candidate, Happening, Unschedulable
+from kubette.scheduler.framework import POD_LEFT, POD_PLACED, Candidate, Happening, SchedulingError, Unschedulable
 from kubette.scheduler.placement import NoNode, Profile, explain
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.preemption import Plan, plan_preemption
@@ -30,7 +30,7 @@ class Scheduler(Reconciler):
     def __init__(self, context: Context, configuration: Object, chance: random.Random) -> None:
         super().__init__(context)
         self._pods, self._budgets = self.informers[PODS], self.informers[POD_DISRUPTION_BUDGETS]
-        self._cluster = ClusterState(self.informers[NAMESPACES])
+        self._cluster = ClusterState(self.informers[NAMESPACES], self._happened)
         self._profiles = build_profiles(configuration, context, self._cluster)
         self._recorders = {name: Recorder(name, self.client, self.clock, self.tasks) for name in self._profiles}
         self._chance = chance
@@ -100,8 +100,16 @@ class Scheduler(Reconciler):
         self._stop_waiting(key)
         pod = Candidate(obj, PodInfo(obj))
         if key not in self._assumed:
-            if isinstance(node := profile.choose(pod, self._chance), NoNode):
-                await self._fail(profile, pod, node)
+            if unready := next((plugin for plugin in profile.filters if plugin.holds_back(pod)), None):
+                self._wait_for(key, unready.awaits(pod))
+                return
+            try:
+                if isinstance(node := profile.choose(pod, self._chance), NoNode):
+                    await self._fail(profile, pod, node)
+                    return
+            except SchedulingError as error:
+                self._wait_for(key, [NODES, *(cause for plugin in profile.filters for cause in plugin.awaits(pod))])
+                await self._report(pod, str(error), "", "SchedulerError")
                 return
             self._cluster.place(_on(pod.info, node.name))
             self._nominate(pod.info, "")
@@ -146,14 +154,16 @@ class Scheduler(Reconciler):
         self._nominate(pod.info, nominee)
         self._wait_for(key, [NODES, *(cause for plugin in failure.plugins for cause in plugin.awaits(pod))])
         await self._report(pod, message, nominee)
+        for plugin in () if victims else failure.plugins:
+            await plugin.give_way(pod, set(failure.by_node.values()))
         for victim in victims:
             with suppress(NotFound):
                 await self._preempt(pod, victim)
 
-    async def _report(self, pod: Candidate, message: str, nominee: str) -> None:
+    async def _report(self, pod: Candidate, message: str, nominee: str, reason: str = "Unschedulable") -> None:
         status = dict(pod.obj["status"])
         unscheduled = {"lastProbeTime": None, "observedGeneration": pod.obj["metadata"].get("generation")}
-        set_condition(status, "PodScheduled", False, self.clock.now(), "Unschedulable", message, **unscheduled)
+        set_condition(status, "PodScheduled", False, self.clock.now(), reason, message, **unscheduled)
         put(status, "nominatedNodeName", nominee)
         await self.client.update_status(PODS, pod.obj, status)
         self._recorder(pod).warning(pod.obj, "FailedScheduling", message)
@@ -220,7 +230,8 @@ def _pod_traits(pod: Object) -> object:
     """All that scheduling reads of a pod."""
     # Only a pod whose spec was changed can hold more than it asks for.
     held = pod["metadata"].get("generation", 1) > 1 and pod_requests(pod, with_status=True)
-    return (uid_of(pod), pod["spec"], labels_of(pod), is_terminating(pod), is_finished(pod), held)
+    claims = dig(pod, "status", "resourceClaimStatuses")
+    return (uid_of(pod), pod["spec"], labels_of(pod), is_terminating(pod), is_finished(pod), held, claims)
 
 
 def _node_traits(node: Object | None) -> object:

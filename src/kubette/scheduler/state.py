@@ -1,8 +1,8 @@
 """Which pods are on which nodes, with the sums and counts that plugins read, all kept up to date step by step."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from kubette.api.objects import Key, Object, dig, labels_of, name_of
 from kubette.api.quantity import parse_quantity
@@ -10,6 +10,9 @@ from kubette.control.cache import Cache
 from kubette.rules.ports import HostPort
 from kubette.rules.taints import taints_of
 from kubette.scheduler.pods import PodInfo, PodSet, Term, amounts
+
+if TYPE_CHECKING:
+    from kubette.scheduler.devices.allocator import Allocator
 
 _K = TypeVar("_K", bound=Hashable)
 
@@ -74,7 +77,11 @@ class Tally:
 
 
 class ClusterState:
-    def __init__(self, namespaces: Cache) -> None:
+    def __init__(self, namespaces: Cache, announce: Callable[[str], None]) -> None:
+        self.announce = announce
+        """Wakes the pods that await this."""
+        self.allocator: Allocator | None = None
+        """Of devices, from the first pod that claims some."""
         self.nodes: dict[str, NodeInfo] = {}
         """Those that exist."""
         self.placed: dict[Key, PodInfo] = {}

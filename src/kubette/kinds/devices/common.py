@@ -1,8 +1,5 @@
 """Rules that the device kinds share."""
 
-import functools
-from typing import TYPE_CHECKING
-
 import msgspec
 
 from kubette.api.checks import always, at_most, each, fields, named, required
@@ -10,15 +7,11 @@ from kubette.api.fields import Field
 from kubette.api.names import dns_label, dns_subdomain
 from kubette.kinds.shared.volume_sources import csi_driver_name
 
-if TYPE_CHECKING:
-    from kubette.cel import Environment
-
 STORAGE_VERSION = "v1beta2"
 """What upstream's discovery says of these kinds."""
 
 _MOST_EXPRESSION_BYTES = _MOST_DATA_BYTES = 10 * 1024
 _MOST_SELECTOR_COST = 1_000_000
-_MOST_ATTRIBUTES = 32
 
 label = always(named(dns_label))
 driver_name = always(csi_driver_name)
@@ -59,30 +52,15 @@ def json_object(data: Field) -> None:
         data.holding("<value omitted>").invalid("parameters must be a valid JSON object")
 
 
-@functools.cache
-def _environment() -> "Environment":
-    from kubette import cel
-
-    def by_domain(value: cel.Type) -> cel.Type:
-        by_name = cel.map_of(cel.STRING.sized(32), value, _MOST_ATTRIBUTES)
-        return cel.map_of(cel.STRING.sized(63), by_name, _MOST_ATTRIBUTES)
-
-    device = {
-        "driver": cel.STRING.sized(63),
-        "attributes": by_domain(cel.DYN.sized(64)),
-        "capacity": by_domain(cel.QUANTITY),
-    }
-    return cel.Environment({"device": cel.object_of("kubernetes.DRADevice", device)}, with_bind=True)
-
-
 def _expression(expression: Field) -> None:
     from kubette import cel
+    from kubette.cel.devices import compile_selector
 
     if len(expression.value.encode()) > _MOST_EXPRESSION_BYTES:
         expression.too_long(_MOST_EXPRESSION_BYTES)
         return
     try:
-        program = _environment().compile(expression.value)
+        program = compile_selector(expression.value)
     except cel.CompileError as error:
         expression.invalid(f"compilation failed: {error}")
         return

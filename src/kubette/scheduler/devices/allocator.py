@@ -193,8 +193,10 @@ class Allocator:
                 self._drop_if_idle(key)
             raise
 
-    async def give_back(self, pod: Object) -> None:
+    async def give_back(self, pod: Object, rejections: set[Rejection]) -> None:
         """Free a claim that ties the pod to nodes that will not do, unless someone else uses it."""
+        if _ELSEWHERE not in rejections:
+            return
         for claim in filter(None, map(self._claims.get, device_claims_of(pod))):
             hold = self._holds.get(key_of(claim))
             is_shared = (hold and hold.pods) or any(each["uid"] != uid_of(pod) for each in consumers_of(claim))

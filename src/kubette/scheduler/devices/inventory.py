@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from kubette.api.objects import Object
@@ -105,6 +106,6 @@ class Inventory:
             generation = max(each.generation for each in slices)
             latest = [each for each in slices if each.generation == generation]
             names = sorted(device.id[2] for each in latest for device in each.devices)
-            duplicate = next((name for name, after in zip(names, names[1:], strict=False) if name == after), "")
+            duplicate = next((name for name, after in pairwise(names) if name == after), "")
             self._surveys[pool] = generation, len(latest) == latest[0].spec["pool"]["resourceSliceCount"], duplicate
         return self._surveys[pool]
