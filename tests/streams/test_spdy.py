@@ -8,10 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.apiserver.streams.channels import Channel
-from kubette.apiserver.streams.links import ProtocolError
-from kubette.apiserver.streams.spdy import SpdyStreams
-from kubette.apiserver.streams.spdy_frames import (
+from kubette.api.spdy_frames import (
     DICTIONARY,
     MOST_CONTROL_BYTES,
     REFUSED,
@@ -24,6 +21,9 @@ from kubette.apiserver.streams.spdy_frames import (
     Ping,
     Reset,
 )
+from kubette.apiserver.streams.channels import Channel
+from kubette.apiserver.streams.links import ProtocolError
+from kubette.apiserver.streams.spdy import SpdyStreams
 
 IDS = st.integers(0, 2**31 - 1)
 FRAMES = st.lists(

@@ -7,6 +7,10 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 Output: TypeAlias = Literal["stdout", "stderr"]
 
 
+class ProtocolError(Exception):
+    """The peer broke the protocol, which ends its connection."""
+
+
 class Stdio(NamedTuple):
     """What the caller asked for. A terminal has no stderr of its own."""
 

@@ -165,10 +165,12 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
     flag = parser.add_argument
     flag(
         "--runtime",
-        choices=("auto", "oci", "simulated"),
+        choices=("auto", "oci", "cri", "simulated"),
         default=runtime,
-        help="real containers, simulated ones, or real ones where the machine can (default: %(default)s)",
+        help="oci and cri run real containers; auto is oci where the machine can, or simulated (default: %(default)s)",
     )
+    flag("--cri-endpoint", default="", metavar="URL", help="for cri, as in unix:///run/containerd/containerd.sock")
+    flag("--cri-services", action="store_true", help="for cri: serve Services and DNS through this machine's nftables")
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     _add_registry_flags(parser)
     flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")

@@ -24,7 +24,7 @@ def _stop_after_crash(data_dir: DataDir) -> bool:
 def down(options: argparse.Namespace) -> None:
     data_dir = DataDir(options.data_dir)
     if (pid := data_dir.claimant()) is None:
-        crashed = data_dir.real_nodes.exists() and _stop_after_crash(data_dir)
+        crashed = (data_dir.real_nodes.exists() or data_dir.cri.exists()) and _stop_after_crash(data_dir)
         print(f"{'Stopped the nodes that a crash left' if crashed else 'No cluster is running'} in {data_dir.path}")
         return
     with suppress(ProcessLookupError):

@@ -22,8 +22,26 @@ from kubette.cluster.settings import Settings
 from kubette.node.images.access import RegistryOptions
 
 
+def _check_cri_flags(options: argparse.Namespace) -> None:
+    if options.runtime != "cri":
+        if options.cri_endpoint or options.cri_services:
+            raise UserError("--cri-endpoint and --cri-services need --runtime cri")
+        return
+    if not options.cri_endpoint:
+        raise UserError("--runtime cri needs --cri-endpoint, such as unix:///run/containerd/containerd.sock")
+    refusals = {
+        "--image-archive: load it with `ctr --namespace k8s.io images import FILE`": options.image_archive,
+        "--hosts-dir: name it as the registry's config_path in containerd's configuration": options.hosts_dir,
+        "--conceal-metadata: it would hide the service from the whole machine": options.conceal_metadata,
+        "more than one node: add others with `kubette join`": getattr(options, "nodes", 1) > 1,
+    }
+    if refusal := next(filter(refusals.get, refusals), None):
+        raise UserError(f"--runtime cri cannot have {refusal}")
+
+
 def node_settings(options: argparse.Namespace) -> dict[str, Any]:
     """Those that `kubette join` has too."""
+    _check_cri_flags(options)
     machines = dict(options.simulated_machine)
     if len(machines) < len(options.simulated_machine):
         raise UserError("--simulated-machine describes a node twice. Put all of its settings in one, with commas")
@@ -32,6 +50,8 @@ def node_settings(options: argparse.Namespace) -> dict[str, Any]:
     return {
         "runtime": "simulated" if machines else options.runtime,
         "simulated_machines": machines,
+        "cri_endpoint": options.cri_endpoint,
+        "cri_services": options.cri_services,
         "image_archives": tuple(options.image_archive),
         "registries": RegistryOptions.of(options),
         "kubelet_config": options.kubelet_config,

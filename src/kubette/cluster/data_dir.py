@@ -24,6 +24,7 @@ class DataDir:
         self.images = path / "images"
         self.hosts = path / "certs.d"
         self.real_nodes = path / "oci"
+        self.cri = path / "cri"
         self.volumes = path / "volumes"
         self.claims = path / "claims"
         self.log = path / "kubette.log"

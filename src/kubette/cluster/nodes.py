@@ -101,7 +101,9 @@ class Nodes:
         link = Link(context.client.send)
         if site.dialer:
             context, link = behind_link(context)
-        elif presence and not spec.network:  # It has no network of its own, so its machine's address is its own.
+        elif presence and not (
+            spec.network or host.disk
+        ):  # It has no network of its own, so its machine's address is its own.
             machine = machine._replace(address=presence.address)
         spec = presence.describe(spec) if presence else spec
         agent = Agent(context, spec, host, machine, partial(read_static_pod, context.gates))

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 class Started(NamedTuple):
     runtime: Runtime
-    network: NodeNetwork
+    network: NodeNetwork | None
 
 
 @asynccontextmanager
@@ -44,8 +44,13 @@ async def real_runtimes(
             images = ImageStore(data_dir.images, settings.registries.access(data_dir.hosts, site.clock))
             for archive in settings.image_archives:
                 await images.load_archive(archive)
+            is_cri = wanted and settings.runtime == "cri"
+            if not is_cri and await _stop_abandoned_cri_node(data_dir):
+                _drop_memory(data_dir)
             try:
-                if wanted:
+                if is_cri:
+                    runtimes = {names[0]: await _start_cri(stack, site, presence, data_dir, names[0], config)}
+                elif wanted:
                     runtimes = await _start(stack, site, presence, data_dir, images, names, config)
             except Unavailable as reason:
                 if settings.runtime == "oci":
@@ -100,16 +105,49 @@ async def _start(
     return started
 
 
-async def stop_abandoned_nodes(data_dir: DataDir) -> bool:
-    """End the containers that a crash left running, and tell whether there were real nodes to stop."""
+async def _start_cri(
+    stack: AsyncExitStack, site: Site, presence: Presence, data_dir: DataDir, name: str, config: KubeletConfig
+) -> Started:
+    from kubette.cluster.cri_node import cri_runtime, endpoint_in_use, node_address
+
+    settings = site.settings
+    if await _stop_abandoned_oci_nodes(data_dir):
+        _drop_memory(data_dir)
+    if endpoint_in_use(data_dir) not in ("", settings.cri_endpoint):
+        await _stop_abandoned_cri_node(data_dir)
+    address, access = node_address(settings, presence.address), settings.registries.access(data_dir.hosts, site.clock)
+    running = cri_runtime(settings.cri_endpoint, data_dir, [address], access, config, site.clock)
+    runtime = await stack.enter_async_context(running)
+    _drop_volumes(data_dir, keep=[name])
+    return Started(runtime, None)
+
+
+async def _stop_abandoned_cri_node(data_dir: DataDir) -> bool:
+    if not data_dir.cri.exists():
+        return False
+    from kubette.cluster.cri_node import stop_abandoned
+
+    return await stop_abandoned(data_dir)
+
+
+async def _stop_abandoned_oci_nodes(data_dir: DataDir) -> bool:
     if not data_dir.real_nodes.exists():
         return False
     from kubette.cluster.real_nodes import stop_other_nodes
 
-    stopped = await stop_other_nodes(data_dir.real_nodes)
+    return await stop_other_nodes(data_dir.real_nodes)
+
+
+async def stop_abandoned_nodes(data_dir: DataDir) -> bool:
+    """End the containers that a crash left running, and tell whether there were real nodes to stop."""
+    stopped = await _stop_abandoned_oci_nodes(data_dir) | await _stop_abandoned_cri_node(data_dir)
+    _drop_memory(data_dir)
+    return stopped
+
+
+def _drop_memory(data_dir: DataDir) -> None:
     for disk in _disks(data_dir):
         disk.close()
-    return stopped
 
 
 def _disks(data_dir: DataDir) -> list[Disk]:

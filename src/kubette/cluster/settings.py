@@ -30,7 +30,10 @@ class Settings:
     etcd_key: Path | None = None
     secret_file: Path | None = None
     nodes: int = 1
-    runtime: Literal["auto", "oci", "simulated"] = "simulated"
+    runtime: Literal["auto", "oci", "cri", "simulated"] = "simulated"
+    cri_endpoint: str = ""
+    cri_services: bool = False
+    """Whether a CRI node may put its rules for Services, DNS and policies in the machine's own firewall."""
     image_archives: tuple[Path, ...] = ()
     registries: RegistryOptions = field(default_factory=RegistryOptions)
     api_only: bool = False

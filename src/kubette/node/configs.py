@@ -15,6 +15,7 @@ from kubette.node.runtime import (
     DnsConfig,
     HostAlias,
     Mount,
+    PortMapping,
     SandboxConfig,
 )
 from kubette.node.security import NodeTraits, security_of, with_options
@@ -52,6 +53,12 @@ def sandbox_config(pod: Object, attempt: int, dns: DnsConfig, cluster_domain: st
         annotations=annotations_of(pod),
         qos_class=qos_class(pod),
         resources=pod_resources(pod),
+        ports=[
+            PortMapping(port.get("protocol", "TCP"), port["containerPort"], port["hostPort"], port.get("hostIP", ""))
+            for container in all_containers(spec)
+            for port in container.get("ports") or ()
+            if port.get("hostPort")
+        ],
         host_users=spec.get("hostUsers", True),
         privileged=any(dig(container, "securityContext", "privileged") for container in all_containers(spec)),
     )

@@ -30,7 +30,7 @@ class Heartbeat(Reconciler):
     def __init__(
         self, context: Context, spec: NodeSpec, runtime: Runtime, machine: Machine, connected: Callable[[], None]
     ) -> None:
-        """`connected` is called when the node has got its pod ranges."""
+        """`connected` is called when the node has got its pod ranges, and when its runtime goes or comes back."""
         super().__init__(context)
         self.events.host = spec.name
         self._spec, self._runtime, self._machine, self._connected = spec, runtime, machine, connected
@@ -76,6 +76,10 @@ class Heartbeat(Reconciler):
             for kind in sorted({*health.pressures} ^ {*before.pressures}):
                 reason = f"NodeHas{PRESSURES[kind][kind in before.pressures]}"
                 self.events.normal(self.node, reason, f"Node {self._spec.name} status is now: {reason}")
+        if self.node and bool(health.trouble) != bool(before.trouble):
+            reason = "NodeNotReady" if health.trouble else "NodeReady"
+            self.events.normal(self.node, reason, f"Node {self._spec.name} status is now: {reason}")
+            self._connected()
         return self.node
 
     def resume(self) -> None:

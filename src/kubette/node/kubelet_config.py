@@ -102,6 +102,7 @@ class KubeletConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     seccomp_default: bool = False
     allowed_unsafe_sysctls: tuple[Sysctls, ...] = ()
     static_pod_path: str = ""
+    runtime_request_timeout: Duration = "2m0s"
     container_log_max_size: Amount = "10Mi"
     container_log_max_files: Annotated[int, at_least(2)] = 5
     container_log_monitor_interval: Duration = "10s"

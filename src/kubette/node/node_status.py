@@ -40,6 +40,8 @@ _MESSAGES = {
 class Health(NamedTuple):
     pressures: Sequence[str] = ()
     images: Sequence[ImageStatus] = ()
+    trouble: str = ""
+    """Why its runtime cannot run pods."""
 
 
 class NodeSpec(NamedTuple):
@@ -157,8 +159,9 @@ def node_status(
         has = short if (state := kind in health.pressures) else enough
         reason, message = f"KubeletHas{has}", f"kubelet has {_MESSAGES[has]}"
         set_condition(status, kind, state, heartbeat, reason, message, lastHeartbeatTime=beat)
-    message = "kubelet is posting ready status"
-    set_condition(status, "Ready", True, heartbeat, "KubeletReady", message, lastHeartbeatTime=beat)
+    reason = "KubeletNotReady" if health.trouble else "KubeletReady"
+    message = health.trouble or "kubelet is posting ready status"
+    set_condition(status, "Ready", not health.trouble, heartbeat, reason, message, lastHeartbeatTime=beat)
     put(status, "images", _image_list(health.images, spec.config.node_status_max_images))
     return status
 

@@ -28,7 +28,7 @@ class Runs:
 
     async def slots(self, pod: Object, starting: Mapping[str, int]) -> list[Slot]:
         """The attempts in `starting` are left out, since their hooks have yet to end. Older runs are removed."""
-        if (last := self.sandbox) and last.config.share_process_namespace:  # It ends with its first process.
+        if (last := self.sandbox) and self._host.disk:  # A real one may end with its first process.
             self.sandboxes[-1] = next((s for s in await self._runtime.list_sandboxes() if s.id == last.id), last)
         known = {name: {run.attempt: run} for name, run in self._reported.items()}
         for sandbox in list(self.sandboxes):

@@ -47,6 +47,13 @@ class HostAlias(NamedTuple):
     hostnames: Sequence[str]
 
 
+class PortMapping(NamedTuple):
+    protocol: str
+    container_port: int
+    host_port: int
+    host_ip: str = ""
+
+
 class Resources(NamedTuple):
     """Zero means none."""
 
@@ -89,6 +96,8 @@ class SandboxConfig(NamedTuple):
     runtime_handler: str = ""
     privileged: bool = False
     """Whether any of its containers is."""
+    ports: Sequence[PortMapping] = ()
+    """Its hostPorts, for a runtime that makes the pod's network."""
 
 
 class SandboxStatus(NamedTuple):
@@ -240,6 +249,8 @@ class MachineStats(NamedTuple):
     disk: DiskStats
     """Where its images and containers are."""
     most_processes: int
+    trouble: str = ""
+    """Why the runtime cannot run pods now. The Node is not ready meanwhile."""
 
 
 class Machine(NamedTuple):

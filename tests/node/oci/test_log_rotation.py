@@ -1,8 +1,8 @@
 import asyncio
 from contextlib import aclosing
 
+from kubette.node.logs import log_bytes, read_log, rotate
 from kubette.node.oci.inotify import FileWatcher
-from kubette.node.oci.logs import log_bytes, read_log, rotate
 from kubette.node.runtime import LogOptions
 
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.node.oci import checks, logs, support
+from kubette.node import logs
+from kubette.node.oci import checks, support
 from kubette.node.oci.cgroups import NodeCgroups
 from kubette.node.oci.privileges import capabilities
 from kubette.node.oci.spec import command_line

@@ -10,15 +10,12 @@ from typing import Any, Protocol, cast
 from aiohttp import WSCloseCode, WSMsgType
 
 from kubette.api.status import BadRequest, Forbidden
+from kubette.api.streams import ProtocolError as ProtocolError
 from kubette.apiserver import web
 
 MOST_MESSAGE_BYTES = 32 * 2**20
 _MOST_UNREAD_PIECES = 4
 _VERSION_HEADER = "X-Stream-Protocol-Version"
-
-
-class ProtocolError(Exception):
-    """The client broke the protocol, which ends its connection."""
 
 
 class Link(Protocol):

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from kubette.apiserver.streams.channels import Channel
-from kubette.apiserver.streams.links import Link, ProtocolError
-from kubette.apiserver.streams.spdy_frames import (
+from kubette.api.spdy_frames import (
     CANCELLED,
     REFUSED,
     Accept,
@@ -19,6 +17,8 @@ from kubette.apiserver.streams.spdy_frames import (
     Ping,
     Reset,
 )
+from kubette.apiserver.streams.channels import Channel
+from kubette.apiserver.streams.links import Link, ProtocolError
 
 OPENING_SECONDS = 30
 """For a client to open all the streams that belong together."""

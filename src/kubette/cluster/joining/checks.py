@@ -26,6 +26,10 @@ async def check_system(settings: Settings, data_dir: DataDir) -> None:
     read_kubelet_config(settings.kubelet_config)
     for archive in settings.image_archives:
         archive.open("rb").close()
+    if settings.runtime == "cri":
+        from kubette.cluster.cri_node import check_runtime
+
+        await check_runtime(settings.cri_endpoint)
     if settings.runtime == "oci" and (reason := why_unavailable(data_dir.path) or await _why_no_overlay()):
         raise UserError(f"this machine cannot run a real node: {reason}. See `kubette doctor`")
 

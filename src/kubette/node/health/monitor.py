@@ -92,8 +92,9 @@ class Monitor(Reconciler):
         machine = await self._runtime.machine_stats()
         self._observed = await self._observe(machine)
         self.pressure.observe(self._observed, self.clock.now())
-        await self._images.look(self.clock.now())
-        self._node = self._report(Health(self.pressure.conditions, self._images.images))
+        if not machine.trouble:
+            await self._images.look(self.clock.now())
+        self._node = self._report(Health(self.pressure.conditions, self._images.images, trouble=machine.trouble))
         if not self._is_evicting():
             self._victim = None
         return machine

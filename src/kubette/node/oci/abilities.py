@@ -4,14 +4,18 @@ What a pod asks for beyond this fails it, with the reason.
 """
 
 import os
+import platform
 import re
+import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from kubette.node.oci.helper_client import Helper
-from kubette.node.runtime import RuntimeFailure
+from kubette.node.runtime import Machine, RuntimeFailure
 
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 _ALL_IDS = range(2**32 - 1)
 _HUGE_PAGES = Path("/sys/kernel/mm/hugepages")
 _ID_MAP = Path("/proc/self/uid_map")
@@ -28,6 +32,23 @@ def huge_pages() -> dict[int, int]:
     """The bytes in the machine's pools, by the size of a page."""
     pools = {int(re.sub(r"\D", "", pool.name)) << 10: pool for pool in _HUGE_PAGES.glob("hugepages-*kB")}
     return {size: size * int((pool / "nr_hugepages").read_text()) for size, pool in pools.items()}
+
+
+def linux_machine(directory: Path) -> Machine:
+    """`directory` is where the node keeps its files."""
+    system = os.uname()
+    distribution = "Linux"
+    with suppress(OSError):
+        distribution = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return Machine(
+        cpus=len(os.sched_getaffinity(0)),
+        memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        storage_bytes=shutil.disk_usage(directory).total,
+        architecture=_ARCHITECTURES.get(system.machine, system.machine),
+        kernel_version=system.release,
+        os_image=distribution,
+        huge_pages=huge_pages(),
+    )
 
 
 class Abilities(NamedTuple):

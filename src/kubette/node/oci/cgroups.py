@@ -12,7 +12,7 @@ from kubette.node.oci.helper import cgroups
 from kubette.node.oci.helper.cgroups import UNIFIED
 from kubette.node.runtime import Resources, RuntimeFailure
 
-_CPU_PERIOD = 100_000
+CPU_PERIOD = 100_000
 _MIN_QUOTA = 1000
 _MIN_SHARES, _MAX_SHARES, _MAX_WEIGHT = 2, 262_144, 10_000
 _CLASSES = {"Guaranteed": "kubepods", "Burstable": "kubepods/burstable", "BestEffort": "kubepods/besteffort"}
@@ -31,6 +31,14 @@ class _Setting(NamedTuple):
 
 def pod_cgroup(qos_class: str, sandbox_id: str) -> str:
     return f"{_CLASSES[qos_class]}/pod{sandbox_id}"
+
+
+def cpu_shares(millis: int) -> int:
+    return min(max(millis * 1024 // 1000, _MIN_SHARES), _MAX_SHARES)
+
+
+def cpu_quota(millis: int) -> int:
+    return millis and max(millis * CPU_PERIOD // 1000, _MIN_QUOTA)
 
 
 def _page_name(size: int) -> str:
@@ -86,21 +94,21 @@ class NodeCgroups:
         self._write(path, settings)
 
     def _weight(self, millis: int) -> _Setting:
-        shares = min(max(millis * 1024 // 1000, _MIN_SHARES), _MAX_SHARES)
+        shares = cpu_shares(millis)
         if self._unified:
             return _Setting("cpu.weight", 1 + (shares - _MIN_SHARES) * (_MAX_WEIGHT - 1) // (_MAX_SHARES - _MIN_SHARES))
         return _Setting("cpu.shares", shares)
 
     def _settings(self, resources: Resources) -> Iterator[_Setting]:
         millis, memory = resources.cpu_limit_millis, resources.memory_limit_bytes
-        quota = millis and max(millis * _CPU_PERIOD // 1000, _MIN_QUOTA)
+        quota = cpu_quota(millis)
         for_cpu, for_memory = "the cpu limit" if quota else "", "the memory limit" if memory else ""
         if not self._hierarchies:  # Most charts set these two, so without root they earn only a warning.
             for_cpu = for_memory = ""
         if self._unified:
             yield _Setting("memory.max", memory or "max", for_memory)
             yield _Setting("memory.swap.max", 0)
-            yield _Setting("cpu.max", f"{quota or 'max'} {_CPU_PERIOD}", for_cpu)
+            yield _Setting("cpu.max", f"{quota or 'max'} {CPU_PERIOD}", for_cpu)
         else:
             # This one counts memory and swap together, and may at no time be the lower of the two.
             yield _Setting("memory.memsw.limit_in_bytes", -1)
@@ -113,12 +121,19 @@ class NodeCgroups:
         if resources.cpuset_mems:
             yield _Setting("cpuset.mems", resources.cpuset_mems, "the set of memory nodes")
         ending = "max" if self._unified else "limit_in_bytes"
-        unasked = self._roots["hugetlb"].glob(f"hugetlb.*B.{ending}") if "hugetlb" in self._roots else ()
-        pages = {file.name.split(".")[1]: 0 for file in unasked}
-        pages |= {_page_name(size): amount for size, amount in resources.hugepage_limits.items()}
-        for size, amount in pages.items():
+        for size, amount in self.page_limits(resources).items():
             yield _Setting(f"hugetlb.{size}.{ending}", amount, "the hugepages limit" if amount else "")
             yield _Setting(f"hugetlb.{size}.rsvd.{ending}", amount)
+
+    def page_limits(self, resources: Resources) -> dict[str, int]:
+        """By the kernel's name for the size. A size that was not asked for may not be used."""
+        unasked = self._roots["hugetlb"].glob("hugetlb.*B.*") if "hugetlb" in self._roots else ()
+        pages = {file.name.split(".")[1]: 0 for file in unasked}
+        return pages | {_page_name(size): amount for size, amount in resources.hugepage_limits.items()}
+
+    @property
+    def counts_swap(self) -> bool:
+        return self._unified or self._has(_Setting("memory.memsw.limit_in_bytes", 0))
 
     def _has(self, setting: _Setting) -> bool:
         return setting.controller in self._roots and (self._roots[setting.controller] / setting.file).exists()

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from kubette.node.logs import rotate
 from kubette.node.oci.container import Container, message_of
 from kubette.node.oci.helper_client import Helper
-from kubette.node.oci.logs import rotate
 from kubette.node.runtime import LogLimits, RuntimeFailure
 
 log = logging.getLogger(__name__)

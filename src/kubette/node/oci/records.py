@@ -7,6 +7,7 @@ import msgspec
 
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
+from kubette.node.runtime import DnsConfig, HostAlias, PortMapping, Resources, SandboxConfig, SandboxStatus
 
 FORMAT_VERSION = 1
 _NAME = "record.json"
@@ -37,6 +38,19 @@ def load(directory: Path) -> dict[str, Any] | None:
             f"and this kubette knows only up to {FORMAT_VERSION}: upgrade kubette"
         )
     return record
+
+
+def sandbox_status(saved: dict[str, Any]) -> SandboxStatus:
+    stored = saved["config"]
+    resources = Resources(**stored.get("resources", {}))
+    pages = {int(size): amount for size, amount in resources.hugepage_limits.items()}  # JSON's keys are text.
+    config = SandboxConfig(**stored)._replace(
+        dns=DnsConfig(**stored["dns"]),
+        host_aliases=[HostAlias(**alias) for alias in stored["host_aliases"]],
+        resources=resources._replace(hugepage_limits=pages),
+        ports=[PortMapping(**port) for port in stored.get("ports", ())],
+    )
+    return SandboxStatus(**saved | {"config": config})
 
 
 def forget(directory: Path) -> None:

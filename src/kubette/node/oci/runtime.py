@@ -2,11 +2,10 @@
 
 import asyncio
 import os
-import platform
 import shutil
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Any, Self, TypeVar
 
 from kubette.api.streams import Console
@@ -17,14 +16,14 @@ from kubette.base.sockets import connected
 from kubette.base.tasks import Tasks
 from kubette.node.health.linux import machine_stats
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
+from kubette.node.logs import log_bytes, read_log
 from kubette.node.oci import records
-from kubette.node.oci.abilities import Abilities, huge_pages
+from kubette.node.oci.abilities import Abilities, linux_machine
 from kubette.node.oci.cgroups import NodeCgroups
 from kubette.node.oci.container import Container, erase_container, message_of
 from kubette.node.oci.engine import Engine, handlers
 from kubette.node.oci.helper_client import Helper
 from kubette.node.oci.inotify import FileWatcher
-from kubette.node.oci.logs import log_bytes, read_log
 from kubette.node.oci.node import Node
 from kubette.node.oci.node_files import OciFiles
 from kubette.node.oci.processes import ProcessCounter
@@ -53,8 +52,6 @@ _T = TypeVar("_T")
 
 SHUTDOWN_GRACE = 3.0
 """How long a container that handles its stop signal gets when the whole node stops."""
-
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
 @contextmanager
@@ -194,20 +191,9 @@ class OciRuntime:
             return await self._node.engine.version()
 
     async def machine(self) -> Machine:
-        system = os.uname()
-        distribution = "Linux"
-        with suppress(OSError):
-            distribution = platform.freedesktop_os_release()["PRETTY_NAME"]
-        return Machine(
-            cpus=len(os.sched_getaffinity(0)),
-            memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-            storage_bytes=shutil.disk_usage(self._helper.directory).total,
-            architecture=_ARCHITECTURES.get(system.machine, system.machine),
-            kernel_version=system.release,
-            os_image=distribution,
+        return linux_machine(self._helper.directory)._replace(
             address=self._network.node_address,
             other_addresses=self._network.node_addresses[1:],
-            huge_pages=huge_pages(),
             handlers=dict.fromkeys(["", *handlers()], self._node.abilities.features),
             enforces_limits=bool(self._helper.cgroups),
         )

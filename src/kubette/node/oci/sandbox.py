@@ -5,13 +5,14 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from kubette.base.netns import PodNetwork
 from kubette.base.sockets import connected
+from kubette.node.hosts_file import hosts_file, resolver_file
 from kubette.node.oci import records
 from kubette.node.oci.bundle_mounts import BundleMounts
 from kubette.node.oci.cgroups import pod_cgroup
@@ -21,40 +22,11 @@ from kubette.node.oci.helper_client import HelperGone, Namespace
 from kubette.node.oci.node import Node
 from kubette.node.oci.pause import pause_bundle, start_pause, stop_pause
 from kubette.node.oci.users import User
-from kubette.node.runtime import DnsConfig, HostAlias, Mount, Resources, RuntimeFailure, SandboxConfig, SandboxStatus
+from kubette.node.runtime import Mount, Resources, RuntimeFailure, SandboxConfig, SandboxStatus
 from kubette.node.sysctls import namespace_of, path_of
 
 _POD_IDS = 2**30
 _MAX_HOSTNAME = 63
-_MACHINE_HOSTS = Path("/etc/hosts")
-_LOCAL_HOSTS = (
-    "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
-    "fe00::0\tip6-localnet\nfe00::0\tip6-mcastprefix\nfe00::1\tip6-allnodes\nfe00::2\tip6-allrouters\n"
-)
-
-
-def _words(*words: str) -> str:
-    if any(len(word.split()) > 1 for word in words):
-        raise RuntimeFailure(f"a host name or DNS setting contains white space: {words!r}")
-    return " ".join(word.strip() for word in words)
-
-
-def hosts_file(config: SandboxConfig, hostname: str, ips: Sequence[str]) -> str:
-    def lines(entries: Iterable[HostAlias]) -> str:
-        return "".join("\t".join(map(_words, (entry.ip, *entry.hostnames))) + "\n" for entry in entries)
-
-    names = [f"{hostname}.{config.domain}", hostname] if config.domain else [hostname]
-    text = f"# Kubernetes-managed hosts file.\n{_LOCAL_HOSTS}"
-    if config.host_network:
-        known = _MACHINE_HOSTS.read_text(errors="replace") if _MACHINE_HOSTS.exists() else _LOCAL_HOSTS
-        text = f"# Kubernetes-managed hosts file (host network).\n{known.rstrip()}\n"
-    text += lines(HostAlias(ip, names) for ip in ips)
-    return f"{text}\n# Entries added by HostAliases.\n{lines(config.host_aliases)}" if config.host_aliases else text
-
-
-def resolver_file(dns: DnsConfig) -> str:
-    lines = [("search", dns.searches), *(("nameserver", [server]) for server in dns.servers), ("options", dns.options)]
-    return "".join(f"{_words(keyword, *values)}\n" for keyword, values in lines if values)
 
 
 def sysctl_paths(config: SandboxConfig, own_namespaces: Sequence[str]) -> dict[str, str]:
@@ -95,16 +67,8 @@ class Sandbox:
 
     @classmethod
     def restore(cls, node: Node, network: PodNetwork, directory: Path, record: dict[str, Any]) -> Self:
-        stored = record["status"]["config"]
-        aliases = [HostAlias(**alias) for alias in stored["host_aliases"]]
-        resources = Resources(**stored.get("resources", {}))
-        pages = {int(size): amount for size, amount in resources.hugepage_limits.items()}  # JSON's keys are text.
-        config = SandboxConfig(**stored)._replace(
-            dns=DnsConfig(**stored["dns"]), host_aliases=aliases, resources=resources._replace(hugepage_limits=pages)
-        )
-        sandbox = cls(
-            node, network, directory, SandboxStatus(**record["status"] | {"config": config}), record.get("first_id", 0)
-        )
+        sandbox = cls(node, network, directory, records.sandbox_status(record["status"]), record.get("first_id", 0))
+        config = sandbox.status.config
         with suppress(RuntimeFailure):  # The program may have been removed since.
             sandbox._choose_engine()
         if node.helper.adopted:

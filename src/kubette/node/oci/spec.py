@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kubette.node.oci.sandbox import Sandbox
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_MASKED = (
+MASKED_PATHS = (
     "/proc/acpi",
     "/proc/asound",
     "/proc/interrupts",
@@ -29,7 +29,7 @@ _MASKED = (
     "/sys/devices/virtual/powercap",
     "/sys/firmware",
 )
-_READ_ONLY = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
+READ_ONLY_PATHS = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
 _NAMESPACE_TYPES = {"net": "network"}
 _PROPAGATION = {"None": "rprivate", "HostToContainer": "rslave", "Bidirectional": "rshared"}
 _STDIN = "dev.kubette.stdin"
@@ -152,7 +152,7 @@ def container_spec(
     if way := next((way for way in ("Bidirectional", "HostToContainer") if way in wanted), None):
         linux["rootfsPropagation"] = _PROPAGATION[way]
     if not security.privileged and not security.unmasked_proc:
-        linux |= {"maskedPaths": _MASKED, "readonlyPaths": _READ_ONLY}
+        linux |= {"maskedPaths": MASKED_PATHS, "readonlyPaths": READ_ONLY_PATHS}
     if seccomp := seccomp_profile(security, capabilities):
         linux["seccomp"] = seccomp
     return {

@@ -3,16 +3,21 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from kubette.base.tasks import until_first
-from kubette.node.oci.inotify import FileWatcher
 from kubette.node.runtime import LogOptions
 
 _BLOCK = 1 << 16
+_POLL_SECONDS = 0.2
+
+
+class Watcher(Protocol):
+    def watching(self, path: Path) -> AbstractContextManager[asyncio.Event]:
+        """An event that is set on each write, and when the file loses a name."""
 
 
 class Renderer:
@@ -56,7 +61,7 @@ def start_of_tail(file: IO[bytes], lines: int) -> int:
         size = min(_BLOCK, position)
         position = file.seek(position - size)
         block = file.read(size) + carried
-        # What follows the block's last newline is an entry that conmon is still writing, or nothing.
+        # What follows the block's last newline is an entry that is still being written, or nothing.
         *entries, unfinished = block.split(b"\n")
         end = position + len(block) - len(unfinished)
         carried = entries.pop(0) + b"\n" if position and entries else b""
@@ -76,12 +81,18 @@ def _rotated(path: Path) -> list[Path]:
     return sorted(numbered, key=lambda each: int(each.suffix[1:]))
 
 
-def rotate(path: Path, most_files: int) -> None:
+def rotate(path: Path, most_files: int) -> Path:
     """Give the file a second name, under which it stays when its writer puts a new one in its place."""
     earlier = _rotated(path)
-    os.link(path, f"{path}.{int(earlier[-1].suffix[1:]) + 1 if earlier else 1}")
+    os.link(path, name := Path(f"{path}.{int(earlier[-1].suffix[1:]) + 1 if earlier else 1}"))
     for each in earlier[: max(len(earlier) + 2 - most_files, 0)]:
         each.unlink()
+    return name
+
+
+def remove_log(path: Path) -> None:
+    for each in (*_rotated(path), path):
+        each.unlink(missing_ok=True)
 
 
 def log_bytes(path: Path) -> int:
@@ -144,8 +155,9 @@ class _Files:
 
 
 async def read_log(
-    path: Path, options: LogOptions, watcher: FileWatcher, exited: asyncio.Event
+    path: Path, options: LogOptions, watcher: Watcher | None, exited: asyncio.Event, steady: asyncio.Event | None = None
 ) -> AsyncGenerator[bytes, None]:
+    """`steady` is clear during a rotation that takes more than one step."""
     renderer = Renderer(options)
     with closing(_Files(path)) as files, ExitStack() as watch:
         watched, written = None, asyncio.Event()
@@ -154,13 +166,17 @@ async def read_log(
         # Without an end fixed now, a container that writes fast would keep a plain read going for ever.
         unread = files.unread()
         while renderer.room != 0 and (options.follow or unread > 0):
-            if block := files.read():
+            if steady and not steady.is_set():
+                await steady.wait()
+            elif block := files.read():
                 unread -= len(block)
                 if output := renderer.render(block):
                     yield output
                 await asyncio.sleep(0)
             elif not options.follow or exited.is_set():
                 return
+            elif watcher is None:
+                await asyncio.sleep(_POLL_SECONDS)
             elif watched is not files.newest:
                 watch.close()
                 watched = files.newest

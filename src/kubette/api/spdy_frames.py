@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-from kubette.apiserver.streams.links import ProtocolError
+from kubette.api.streams import ProtocolError
 
 MOST_CONTROL_BYTES = 16 * 1024
 """Of a control frame, and of its headers once they are inflated."""

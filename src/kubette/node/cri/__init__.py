@@ -1,0 +1,1 @@
+"""The `cri` Runtime: drives containerd, or another runtime that speaks CRI. Only `linux` needs Linux."""
