@@ -47,6 +47,8 @@ def k8s(request, target):
     """A `Scenario` in a namespace of its own."""
     if TARGET == "reference" and (marker := request.node.get_closest_marker("not_on_reference")):
         pytest.skip(f"not on the reference cluster: {marker.args[0]}")
+    if TARGET == "containerd" and (marker := request.node.get_closest_marker("not_on_containerd")):
+        pytest.skip(f"not on containerd: {marker.args[0]}")
     name = f"e2e-{secrets.token_hex(4)}"
     with contextlib.ExitStack() as clean_up:
         scenario = Scenario(target, name, clean_up)

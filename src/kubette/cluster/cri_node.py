@@ -11,6 +11,7 @@ from kubette.api.timestamps import parse_duration
 from kubette.base.clock import Clock, RealClock
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
+from kubette.base.netns import NetworkNamespace
 from kubette.cluster.addresses import default_route_address
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
@@ -19,6 +20,7 @@ from kubette.node.cri.runtime import CriNode, CriRuntime
 from kubette.node.cri.system import System
 from kubette.node.images.access import Access
 from kubette.node.kubelet_config import KubeletConfig
+from kubette.node.oci.support import search_path
 from kubette.node.runtime import RuntimeFailure
 
 _FORMAT_VERSION = 1
@@ -88,10 +90,46 @@ async def cri_runtime(
         yield runtime
 
 
+@asynccontextmanager
+async def firewall(data_dir: DataDir, *, wanted: bool) -> AsyncIterator[NetworkNamespace | None]:
+    """The machine's network, if kubette may put tables in it. They go on leaving, as do those that a crash left."""
+    marker = data_dir.cri / "firewall"
+    if not (wanted or marker.exists()):
+        yield None
+        return
+    from kubette.network.host import HostNamespace, remove_tables
+
+    async def clear() -> None:
+        await remove_tables(namespace)
+        marker.unlink()
+
+    namespace = HostNamespace(search_path())
+    if not wanted:
+        await clear()
+        yield None
+        return
+    if not default_route_address():
+        raise UserError("--cri-services needs an IPv4 default route, by which this machine's packets find a Service")
+    try:
+        tables = (await namespace.run(["nft", "list", "tables"], b"")).decode().splitlines()
+    except OSError as error:
+        raise UserError(f"--cri-services needs root, and the program nft: {error}") from None
+    if "table inet kubette" in tables and not marker.exists():
+        advice = "Stop it, or if it is gone run `nft delete table inet kubette`"
+        raise UserError(f"another kubette serves Services on this machine. {advice}")
+    data_dir.cri.mkdir(mode=0o700, parents=True, exist_ok=True)
+    marker.touch()
+    try:
+        yield namespace
+    finally:
+        await clear()
+
+
 async def stop_abandoned(data_dir: DataDir) -> bool:
     """End the containers that a crash left running, and tell whether there may have been any."""
-    if not (endpoint := endpoint_in_use(data_dir)):
-        return False
+    async with firewall(data_dir, wanted=False):
+        if not (endpoint := endpoint_in_use(data_dir)):
+            return False
     try:
         async with cri_runtime(endpoint, data_dir, ["127.0.0.1"], Access(), KubeletConfig(), RealClock()):
             return True

@@ -27,7 +27,7 @@ class _Network(NamedTuple):
     dns: NameServer
     policies: PolicyGuard
     node: str
-    fabric: Fabric
+    fabric: Fabric | None
     link: Link
 
     async def name_servers(self) -> Sequence[str]:
@@ -38,7 +38,8 @@ class _Network(NamedTuple):
 
     async def partition(self, cut: bool) -> None:
         (self.link.whole.clear if cut else self.link.whole.set)()
-        await self.fabric.partition(self.node, cut)
+        if self.fabric:
+            await self.fabric.partition(self.node, cut)
 
 
 async def start_node_network(
@@ -50,6 +51,23 @@ async def start_node_network(
     """
     if node == next(iter(fabric.nodes)):
         _start_for_machine(context, fabric, settings)
+    return await _start_for_node(context, node, namespace, settings, fabric)
+
+
+async def start_host_network(
+    context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings, address: str
+) -> NodeNetwork:
+    """The same for a node that is the machine itself, at that address, and whose runtime connects its pods."""
+    from kubette.network.host import HostNode, LoopbackApi
+
+    LoopbackApi(context, namespace, address, settings).start()
+    Publisher(context, HostNode(node, address, namespace), settings).start()
+    return await _start_for_node(context, node, namespace, settings._replace(shares_host=True), None)
+
+
+async def _start_for_node(
+    context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings, fabric: Fabric | None
+) -> NodeNetwork:
     context, link = behind_link(context)
     ServiceProxy(context, node, namespace, settings).start()
     dual = any(cidr.version == 6 for cidr in settings.service_cidrs)

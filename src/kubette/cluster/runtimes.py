@@ -17,11 +17,13 @@ from kubette.cluster.identities import SERVICE_PROXY
 from kubette.cluster.presence import Presence
 from kubette.cluster.settings import Settings
 from kubette.cluster.site import Site
+from kubette.network.settings import NetworkSettings
 from kubette.node.images import ImageStore
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.oci.support import Unavailable, limitations, why_unavailable
 from kubette.node.runtime import Runtime
 from kubette.node.volumes.disk import Disk
+from kubette.node.volumes.mounted import unmount_below
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,6 @@ async def _start(
 
     from kubette.cluster.node_network import start_node_network
     from kubette.cluster.real_nodes import real_nodes
-    from kubette.network.settings import NetworkSettings
 
     nodes = await stack.enter_async_context(
         real_nodes(data_dir.real_nodes, names, images, site.clock, cidrs, numbers=presence.numbers)
@@ -87,7 +88,18 @@ async def _start(
     _drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = site.context(SERVICE_PROXY, "kube-proxy", tasks)
-    network = NetworkSettings(
+    network = _network_settings(site, config)
+    await presence.connect(context, nodes)
+    started = {}
+    for node in nodes:
+        node_network = await start_node_network(context, node.name, node.namespace, network, node.fabric)
+        started[node.name] = Started(node.runtime, node_network)
+    return started
+
+
+def _network_settings(site: Site, config: KubeletConfig) -> NetworkSettings:
+    settings = site.settings
+    return NetworkSettings(
         settings.service_cidrs,
         settings.pod_cidrs,
         cluster_domain=config.cluster_domain,
@@ -97,29 +109,34 @@ async def _start(
         reports_balancers=site.is_entrance,
         api_loopback=local_address(settings),
     )
-    await presence.connect(context, nodes)
-    started = {}
-    for node in nodes:
-        node_network = await start_node_network(context, node.name, node.namespace, network, node.fabric)
-        started[node.name] = Started(node.runtime, node_network)
-    return started
 
 
 async def _start_cri(
     stack: AsyncExitStack, site: Site, presence: Presence, data_dir: DataDir, name: str, config: KubeletConfig
 ) -> Started:
-    from kubette.cluster.cri_node import cri_runtime, endpoint_in_use, node_address
+    from kubette.cluster import cri_node
 
     settings = site.settings
     if await _stop_abandoned_oci_nodes(data_dir):
         _drop_memory(data_dir)
-    if endpoint_in_use(data_dir) not in ("", settings.cri_endpoint):
+    if cri_node.endpoint_in_use(data_dir) not in ("", settings.cri_endpoint):
         await _stop_abandoned_cri_node(data_dir)
-    address, access = node_address(settings, presence.address), settings.registries.access(data_dir.hosts, site.clock)
-    running = cri_runtime(settings.cri_endpoint, data_dir, [address], access, config, site.clock)
+    address = cri_node.node_address(settings, presence.address)
+    access = settings.registries.access(data_dir.hosts, site.clock)
+    namespace = await stack.enter_async_context(cri_node.firewall(data_dir, wanted=settings.cri_services))
+    running = cri_node.cri_runtime(settings.cri_endpoint, data_dir, [address], access, config, site.clock)
     runtime = await stack.enter_async_context(running)
     _drop_volumes(data_dir, keep=[name])
-    return Started(runtime, None)
+    if namespace is None:
+        log.warning("pods here reach no Service or cluster DNS without --cri-services, or a service proxy of your own")
+        return Started(runtime, None)
+
+    from kubette.cluster.node_network import start_host_network
+
+    context = site.context(SERVICE_PROXY, "kube-proxy", await stack.enter_async_context(Tasks()))
+    return Started(
+        runtime, await start_host_network(context, name, namespace, _network_settings(site, config), address)
+    )
 
 
 async def _stop_abandoned_cri_node(data_dir: DataDir) -> bool:
@@ -159,4 +176,5 @@ def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:
     for disk in _disks(data_dir):
         if disk.directory.name not in keep:
             disk.close()
+            unmount_below(disk.directory)
             remove_tree(disk.directory, ignore_errors=True)

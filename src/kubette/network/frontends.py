@@ -61,6 +61,7 @@ class Place(NamedTuple):
     name: str
     zone: str = ""
     addresses: tuple[Address, ...] = ()
+    routes_loopback: bool = True
 
 
 class Endpoint(NamedTuple):
@@ -191,7 +192,9 @@ def _sources(service: Object, version: int) -> tuple[Network, ...] | None:
 
 def _own_addresses(place: Place, version: int) -> list[Address]:
     """Linux cannot translate a packet for ::1."""
-    return [address for address in (*place.addresses, _LOCALHOST) if address.version == version]
+    return [
+        address for address in (*place.addresses, *[_LOCALHOST] * place.routes_loopback) if address.version == version
+    ]
 
 
 def host_ports(pod: Object, place: Place) -> Routes:
@@ -207,7 +210,7 @@ def host_ports(pod: Object, place: Place) -> Routes:
                 continue
             addresses = _own_addresses(place, target.version)
             if named and not named.is_unspecified:
-                addresses = [named] if named in addresses or (named.is_loopback and named.version == 4) else []
+                addresses = [named] if named in addresses or (named.is_loopback and _LOCALHOST in addresses) else []
             for address in addresses:
                 route = Route((Backend(target, port["containerPort"]),))
                 routes[Frontend(address, protocol_of(port), port["hostPort"])] = route

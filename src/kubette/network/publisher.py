@@ -4,20 +4,20 @@ import errno
 import itertools
 import socket
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
+from typing import Protocol as Interface
 
 from kubette.api.ids import ENDPOINT_SLICES, SERVICES
 from kubette.api.ips import Address
 from kubette.api.objects import Key, Object, dig, key_of, uid_of
 from kubette.base.clock import Instant
-from kubette.base.netns import listening_socket
+from kubette.base.netns import NetworkNamespace, listening_socket
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network import frontends
-from kubette.network.fabric import Fabric
 from kubette.network.frontends import Backend, Protocol, addresses_in, in_use, protocol_of
 from kubette.network.netlink import Network
 from kubette.network.relays import Relay
@@ -27,6 +27,24 @@ _KINDS = {Protocol.TCP: socket.SOCK_STREAM, Protocol.UDP: socket.SOCK_DGRAM}
 _LOCALHOST = IPv4Address("127.0.0.1")
 _MOST_LOOPBACK_ADDRESSES = 250
 _RETRY_SECONDS = 5
+
+
+class Nodes(Interface):
+    """Those of one machine, and the namespace from which they are reached: the Fabric, or the host's."""
+
+    @property
+    def namespace(self) -> NetworkNamespace: ...
+
+    @property
+    def nodes(self) -> Mapping[str, int]: ...
+
+    @property
+    def versions(self) -> Sequence[int]: ...
+
+    @property
+    def cut_off(self) -> Collection[str]: ...
+
+    def address_of(self, node: int, version: int) -> Address: ...
 
 
 class _Port(NamedTuple):
@@ -73,7 +91,7 @@ class Publisher(Reconciler):
     source = "service-controller"
     width = 1
 
-    def __init__(self, context: Context, fabric: Fabric, settings: NetworkSettings) -> None:
+    def __init__(self, context: Context, fabric: Nodes, settings: NetworkSettings) -> None:
         super().__init__(context)
         self._fabric, self._address = fabric, ip_address(settings.publish_address)
         self._reports = settings.reports_balancers

@@ -34,7 +34,7 @@ class ServiceProxy(Reconciler):
 
     def __init__(self, context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings) -> None:
         super().__init__(context)
-        self._place, self._namespace = Place(node), namespace
+        self._place, self._namespace = Place(node, routes_loopback=not settings.shares_host), namespace
         most_elements = _MOST_ELEMENTS_WITHOUT_ROOT if os.geteuid() else None
         self._ruleset = Ruleset(settings.service_cidrs, settings.pod_cidrs, most_elements)
         self._services = self.informers[SERVICES]
@@ -59,8 +59,9 @@ class ServiceProxy(Reconciler):
         return _note(self._changed_pods, [key_of(pod)] if wanted else [])
 
     async def reconcile(self, key: Key) -> None:
-        if (node := self._nodes.get(Key("", self._place.name))) and place_of(node) != self._place:
-            self._place = place_of(node)
+        node = self._nodes.get(Key("", self._place.name))
+        if node and (place := place_of(node)._replace(routes_loopback=self._place.routes_loopback)) != self._place:
+            self._place = place
             self._changed_services.update(self._services)
             self._changed_pods.update(self._pods)
         while self._changed_services:

@@ -25,5 +25,7 @@ class NetworkSettings(NamedTuple):
     """The addresses of a cloud's metadata service."""
     reports_balancers: bool = False
     """Whether this machine's address goes into the status of load balancers."""
+    shares_host: bool = False
+    """Whether the node's network is the machine's own, whose loopback kubette does not route."""
     api_loopback: str = "127.0.0.1"
     """Where the host finds an API server that pods know by the host's address."""

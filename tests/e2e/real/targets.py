@@ -10,12 +10,15 @@ import pytest
 
 from tests.e2e.scenario import IMAGE, is_true
 from tests.support.clusters import kubette_up, reference_cluster, wait_until
+from tests.support.containerd import containerd
 from tests.support.containers import require_real_containers
 from tests.support.images import busybox_archive
 from tests.support.joining import many_machines
 from tests.support.plain_user import as_plain_user
 from tests.support.programs import TOOLS, require
 from tests.support.rest import Rest
+
+LEFT_TO_CONTAINERD = ("--image-archive=", "--hosts-dir=")
 
 
 class Wishes(NamedTuple):
@@ -83,4 +86,26 @@ def reference(directory, wishes):
                 node.terminate()
 
 
-TARGETS = {"": one_process, "machines": machines, "reference": reference, "rootless": rootless}
+@contextlib.contextmanager
+def on_containerd(directory, wishes):
+    if wishes.nodes > 1:
+        pytest.skip("a machine has one CRI node")
+    flags = node_flags(directory, wishes)
+    archives, hosts = (
+        [flag.partition("=")[2] for flag in flags if flag.startswith(name)] for name in LEFT_TO_CONTAINERD
+    )
+    ours = [flag for flag in flags if not flag.startswith(LEFT_TO_CONTAINERD)]
+    with (
+        containerd(directory / "containerd", archives, *hosts) as runtime,
+        runtime.kubette_up(directory, "--cri-services", *ours, *wishes.flags) as cluster,
+    ):
+        yield cluster.kubeconfig
+
+
+TARGETS = {
+    "": one_process,
+    "containerd": on_containerd,
+    "machines": machines,
+    "reference": reference,
+    "rootless": rootless,
+}

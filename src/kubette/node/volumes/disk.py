@@ -22,6 +22,7 @@ from kubette.node.volumes.files import (
     share_with_group,
     sub_path,
 )
+from kubette.node.volumes.mounted import unmount_below
 from kubette.node.volumes.sources import Files, Foreign, HostPath, Scratch, Volume, mount_failure
 
 _SHARED_MEMORY = Path("/dev/shm")
@@ -53,6 +54,7 @@ class Disk:
 
     def close(self) -> None:
         """For when no container runs any more."""
+        unmount_below(self._memory)
         remove_tree(self._memory, ignore_errors=True)
         self._link.unlink(missing_ok=True)
 
@@ -144,4 +146,5 @@ class Disk:
 
     def tear_down(self, uid: str) -> None:
         for root in (self._pods, self._memory):
+            unmount_below(root / uid)
             shutil.rmtree(root / uid, ignore_errors=True)

@@ -13,7 +13,7 @@ from tests.node.images import building
 from tests.support.program_images import program_archive
 
 MEMBER = "example.test/member:1"
-OLD_CONTAINERD = "its containerd 1.6 lacks the feature"
+OLD_CONTAINERD = "containerd 1.6 lacks the feature"
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_users_and_groups(k8s):
 
 
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
+@pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_strict_groups_and_the_user_in_the_status(k8s):
     for policy in ("Merge", "Strict"):
         context = {"supplementalGroups": [60], "supplementalGroupsPolicy": policy}
@@ -141,6 +142,7 @@ def test_namespaces(k8s):
 
 
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
+@pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_a_user_namespace_and_an_unmasked_proc(k8s):
     script = "cat /proc/self/uid_map; id -u; touch /v/file; stat -c %u /bin/sh /v/file; grep -c ' /proc/' /proc/mounts;"
     script += attempt("cat /var/run/secrets/kubernetes.io/serviceaccount/token")
@@ -174,6 +176,7 @@ def test_mount_propagation(k8s):
 
 
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
+@pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_recursive_read_only(k8s):
     modes = ("Disabled", "IfPossible", "Enabled")
     mounts = [use(f"/{mode}", readOnly=True, recursiveReadOnly=mode) for mode in modes]
