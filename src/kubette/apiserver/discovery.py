@@ -3,6 +3,7 @@
 import hashlib
 from typing import TypeAlias
 
+from kubette.api.ids import ResourceId
 from kubette.api.objects import Object
 from kubette.api.status import NotFound
 from kubette.api.versions import version_rank
@@ -78,7 +79,8 @@ class DiscoveryPages:
         match http.path.strip("/").split("/"):
             case [("api" | "apis") as root] if _wants_aggregated(http):
                 stale = {served for served, extension in self._extensions.items() if not extension.available}
-                return _aggregated(http, groups if root == "apis" else {"": core}, stale)
+                custom = {resource.id for resource in self._catalog if resource.custom_schema is not None}
+                return _aggregated(http, groups if root == "apis" else {"": core}, stale, custom)
             case ["api"]:
                 addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": http.host}]
                 return json_response(
@@ -113,13 +115,15 @@ def _wants_aggregated(http: web.BaseRequest) -> bool:
     )
 
 
-def _aggregated(http: web.BaseRequest, groups: dict[str, Versions], stale: set[tuple[str, str]]) -> web.Response:
+def _aggregated(
+    http: web.BaseRequest, groups: dict[str, Versions], stale: set[tuple[str, str]], custom: set[ResourceId]
+) -> web.Response:
     items = []
     for name, versions in groups.items():
         described = [
             {
                 "version": version,
-                "resources": aggregated_resources(entries),
+                "resources": aggregated_resources(entries, name, version, custom),
                 "freshness": "Stale" if (name, version) in stale else "Current",
             }
             for version, entries in versions.items()

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+from collections.abc import Container
 
+from kubette.api.ids import ResourceId
 from kubette.api.objects import Object, put
 from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Action, Resource, Scale, Subresource
@@ -47,12 +49,18 @@ def _subresource(resource: Resource, subresource: Subresource) -> Object:
     return entry | {"kind": form.kind, "verbs": subresource.verbs}
 
 
-def aggregated_resources(entries: list[Object]) -> list[Object]:
-    """The same entries in the shape of aggregated discovery, where subresources are nested."""
+def aggregated_resources(
+    entries: list[Object], group: str, version: str, custom: Container[ResourceId]
+) -> list[Object]:
+    """The same entries in the shape of aggregated discovery, where subresources are nested.
+
+    As upstream, a `custom` resource repeats its own group and version in its kind, where others leave them empty.
+    """
     resources: dict[str, Object] = {}
     for entry in sorted(entries, key=lambda entry: "/" in entry["name"]):
         plural, _, subresource = entry["name"].partition("/")
-        kind = {"group": entry.get("group", ""), "version": entry.get("version", ""), "kind": entry["kind"]}
+        usual = (group, version) if ResourceId(group, version, plural) in custom else ("", "")
+        kind = {"group": entry.get("group", usual[0]), "version": entry.get("version", usual[1]), "kind": entry["kind"]}
         scope = "Namespaced" if entry.get("namespaced") else "Cluster"
         resource = resources.setdefault(
             plural, {"resource": plural, "scope": scope, "singularResource": "", "verbs": []}
