@@ -27,7 +27,8 @@ TARGET = os.environ.get("E2E_TARGET", "")
 def target(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         if TARGET == "reference":
-            kubeconfig = stack.enter_context(reference_cluster(tmp_path_factory.mktemp("reference"))).kubeconfig
+            soon = "--apiserver-flag=--etcd-compaction-interval=20s"  # One scenario waits for history to be forgotten.
+            kubeconfig = stack.enter_context(reference_cluster(tmp_path_factory.mktemp("reference"), soon)).kubeconfig
             stack.enter_context(stand_in_nodes(kubeconfig, 3))
         elif TARGET == "machines":
             directory, names = tmp_path_factory.mktemp("machines"), ["node-0", "node-1", "node-2"]

@@ -1,10 +1,12 @@
 """What scenarios are written with."""
 
+import json
 import os
 import time
+from urllib.parse import urlencode
 
 from tests.support.clusters import Kubectl, pause_before_asking_again
-from tests.support.rest import MERGE, Rest
+from tests.support.rest import MERGE, Refused, Rest
 
 IMAGE = os.environ.get("E2E_IMAGE", "example.test/busybox:1")
 
@@ -29,6 +31,10 @@ def pod_template(labels=None, *, exit_code=None, after=0.1, ready=True, **spec):
 def pod(name, labels=None, **options):
     template = pod_template(labels, **options)
     return {"apiVersion": "v1", "kind": "Pod", **template, "metadata": {"name": name, **template["metadata"]}}
+
+
+def manifest(api_version, kind, name, labels=None, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": labels or {}}, **fields}
 
 
 def condition(obj, kind):
@@ -57,6 +63,35 @@ class Scenario(Rest):
         if "namespace" not in created["metadata"]:
             self.clean_up.callback(self.send, "DELETE", self.path(obj, name_of(created)))
         return created
+
+    def update(self, resource, name, change, subresource=""):
+        """Read the object, let `change` edit it, and put it back. A controller may get in between."""
+        while True:
+            change(obj := self.get(resource, name, subresource))
+            try:
+                return self.call("PUT", self.path(resource, name, subresource), obj)
+            except Refused as refused:
+                if refused.code != 409:
+                    raise
+
+    def watch(self, path, **query):
+        """The type and the object of each event. The watch is open when this returns."""
+        connection = self.connect()
+        self.clean_up.callback(connection.close)
+        connection.request("GET", f"{path}?{urlencode({'watch': 'true', **query})}", headers=self.headers)
+        reply = connection.getresponse()
+        assert reply.status == 200, reply.read()
+        return ((event["type"], event["object"]) for event in map(json.loads, reply))
+
+    def hold(self, resource, name):
+        """Give an object a finalizer. Returns what takes it off, which also runs after the scenario."""
+
+        def release():
+            self.send("PATCH", self.path(resource, name), {"metadata": {"finalizers": None}}, {"Content-Type": MERGE})
+
+        self.patch(resource, name, {"metadata": {"finalizers": ["example.test/hold"]}})
+        self.clean_up.callback(release)
+        return release
 
     def kubectl(self, *words, stdin=None):
         return Kubectl(self.kubeconfig)(f"--namespace={self.namespace}", *words, stdin=stdin)

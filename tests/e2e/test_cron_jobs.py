@@ -1,6 +1,8 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from tests.e2e.scenario import name_of, pod_template
 from tests.e2e.workloads import owner_of
 
@@ -38,6 +40,7 @@ def wait_active(k8s):
     k8s.wait("cronjobs", "tick", lambda found: found["status"]["active"])
 
 
+@pytest.mark.conformance("sig-apps", "A CronJob makes up only its last missed start, in its own time zone")
 def test_of_missed_starts_only_the_last_is_made_up_in_its_time_zone(k8s):
     hour = nightly(k8s, exit_code=0)
     miss_starts(k8s)
@@ -48,6 +51,7 @@ def test_of_missed_starts_only_the_last_is_made_up_in_its_time_zone(k8s):
     assert name_of(job) == f"tick-{int(due(job).timestamp()) // 60}"
 
 
+@pytest.mark.conformance("sig-apps", "A CronJob with Forbid starts no Job beside a running one")
 def test_forbid_starts_nothing_beside_a_running_job(k8s):
     nightly(k8s, concurrencyPolicy="Forbid")
     miss_starts(k8s)
@@ -57,6 +61,7 @@ def test_forbid_starts_nothing_beside_a_running_job(k8s):
     assert [due(job).minute for job in k8s.list("jobs")] == [30]
 
 
+@pytest.mark.conformance("sig-apps", "A CronJob with Replace ends the running Job for the new one")
 def test_replace_ends_the_running_job(k8s):
     nightly(k8s, concurrencyPolicy="Replace")
     miss_starts(k8s)
@@ -65,6 +70,7 @@ def test_replace_ends_the_running_job(k8s):
     wait_for_jobs(k8s, 31)
 
 
+@pytest.mark.conformance("sig-apps", "A CronJob keeps only its newest finished Jobs")
 def test_history_keeps_the_newest(k8s):
     nightly(k8s, exit_code=0, successfulJobsHistoryLimit=1)
     miss_starts(k8s)

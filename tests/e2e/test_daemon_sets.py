@@ -1,6 +1,8 @@
 import itertools
 from collections import Counter
 
+import pytest
+
 from tests.e2e.workloads import (
     PodHistory,
     change_template,
@@ -31,6 +33,7 @@ def wait_versions(k8s, counts):
     k8s.eventually(lambda: Counter(versions(k8s).values()), lambda found: found == counts)
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet runs one pod on each node, cordoned or not")
 def test_each_node_gets_a_pod_even_a_cordoned_one(k8s):
     nodes = k8s.nodes()
     k8s.change_node(nodes[0], {"spec": {"unschedulable": True}}, {"spec": {"unschedulable": None}})
@@ -47,6 +50,7 @@ def test_each_node_gets_a_pod_even_a_cordoned_one(k8s):
     assert forever in pod["spec"]["tolerations"]
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet's pods come and go with the labels of nodes")
 def test_pods_follow_the_labels_of_nodes(k8s):
     label, node = "example.test/daemon", k8s.nodes()[1]
     terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": label, "operator": "Exists"}]}]}
@@ -60,6 +64,7 @@ def test_pods_follow_the_labels_of_nodes(k8s):
     wait_nodes(k8s, [])
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet puts no new pod on a tainted node until it tolerates the taint")
 def test_a_taint_keeps_new_pods_off_until_it_is_tolerated(k8s):
     create(k8s)
     tainted, *others = nodes = k8s.nodes()
@@ -76,6 +81,7 @@ def test_a_taint_keeps_new_pods_off_until_it_is_tolerated(k8s):
     wait_nodes(k8s, nodes)
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet updates one node at a time, and can be rolled back")
 def test_an_update_takes_one_node_at_a_time_and_can_be_undone(k8s):
     create(k8s)
     count, history = len(k8s.nodes()), PodHistory(k8s)
@@ -86,6 +92,7 @@ def test_an_update_takes_one_node_at_a_time_and_can_be_undone(k8s):
     assert k8s.kubectl("rollout", "history", "daemonset/web").split()[3::2] == ["2", "3"]
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet's broken update stops at maxUnavailable, and the next mends it")
 def test_a_broken_update_stops_at_max_unavailable_and_is_mended_by_the_next(k8s):
     create(k8s, updateStrategy={"rollingUpdate": {"maxUnavailable": 2}}, revisionHistoryLimit=0)
     count = len(k8s.nodes())
@@ -97,6 +104,7 @@ def test_a_broken_update_stops_at_max_unavailable_and_is_mended_by_the_next(k8s)
     k8s.eventually(lambda: [each["revision"] for each in k8s.list("controllerrevisions")] == [3])
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet that surges leaves no node without a ready pod")
 def test_a_surge_leaves_no_node_unserved(k8s):
     create(k8s, updateStrategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})
     count, history = len(k8s.nodes()), PodHistory(k8s)
@@ -107,6 +115,7 @@ def test_a_surge_leaves_no_node_unserved(k8s):
     assert max(sum("deletionTimestamp" not in pod["metadata"] for pod in pods) for pods in states) == count + 1
 
 
+@pytest.mark.conformance("sig-apps", "A DaemonSet with OnDelete updates only the pods that are deleted")
 def test_on_delete_updates_only_what_is_deleted(k8s):
     create(k8s, updateStrategy={"type": "OnDelete"})
     before = uids(k8s)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.scenario import condition, name_of
 from tests.e2e.workloads import (
     PodHistory,
@@ -36,6 +38,7 @@ def wait_progress(k8s, reason):
     return k8s.wait("deployments", "web", lambda found: condition(found, "Progressing")["reason"] == reason)
 
 
+@pytest.mark.conformance("sig-apps", "A Deployment labels and annotates its ReplicaSet")
 def test_a_deployment_labels_and_annotates_its_replica_set(k8s):
     deploy(k8s, replicas=2)
     k8s.kubectl("annotate", "deployment/web", "note=copied")
@@ -58,6 +61,7 @@ def test_a_deployment_labels_and_annotates_its_replica_set(k8s):
     k8s.eventually(lambda: f"Scaled up replica set web-{digest} from 0 to 2" in messages(k8s, "ScalingReplicaSet"))
 
 
+@pytest.mark.conformance("sig-apps", "A rolling update keeps within its surge, and stays available")
 def test_a_rolling_update_keeps_within_its_surge_and_stays_available(k8s):
     deploy(k8s, replicas=4, strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})
     history = PodHistory(k8s)
@@ -68,6 +72,7 @@ def test_a_rolling_update_keeps_within_its_surge_and_stays_available(k8s):
     wait_sizes(k8s, {1: 0, 2: 4})
 
 
+@pytest.mark.conformance("sig-apps", "A Deployment with Recreate never runs two versions at once")
 def test_recreate_never_runs_two_versions(k8s):
     deploy(k8s, replicas=3, strategy={"type": "Recreate"})
     history = PodHistory(k8s)
@@ -78,6 +83,7 @@ def test_recreate_never_runs_two_versions(k8s):
     wait_sizes(k8s, {1: 0, 2: 3})
 
 
+@pytest.mark.conformance("sig-apps", "Scaling a Deployment in mid-rollout is shared in proportion")
 def test_a_stuck_rollout_scales_in_proportion(k8s):
     deploy(k8s, replicas=10, strategy={"rollingUpdate": {"maxSurge": 3, "maxUnavailable": 2}})
     change_template(k8s, "deployments", version(2, ready=False))
@@ -86,6 +92,7 @@ def test_a_stuck_rollout_scales_in_proportion(k8s):
     wait_sizes(k8s, {1: 14, 2: 9})
 
 
+@pytest.mark.conformance("sig-apps", "A stuck rollout exceeds its deadline, and a newer one takes over")
 def test_a_stuck_rollout_exceeds_its_deadline_and_can_be_rolled_over(k8s):
     deploy(k8s, progressDeadlineSeconds=600)
     change_template(k8s, "deployments", version(2, ready=False))
@@ -100,6 +107,7 @@ def test_a_stuck_rollout_exceeds_its_deadline_and_can_be_rolled_over(k8s):
     wait_sizes(k8s, {1: 0, 2: 0, 3: 1})
 
 
+@pytest.mark.conformance("sig-apps", "A paused Deployment scales, but does not roll out")
 def test_a_paused_deployment_scales_but_does_not_roll(k8s):
     deploy(k8s)
     k8s.kubectl("rollout", "pause", "deployment/web")
@@ -113,6 +121,7 @@ def test_a_paused_deployment_scales_but_does_not_roll(k8s):
     wait_sizes(k8s, {1: 0, 2: 2})
 
 
+@pytest.mark.conformance("sig-apps", "A Deployment limits its history, and an undo reuses the old ReplicaSet")
 def test_history_is_limited_and_undo_reuses_a_replica_set(k8s):
     deploy(k8s, revisionHistoryLimit=1)
     for number in (2, 3):
@@ -127,6 +136,7 @@ def test_history_is_limited_and_undo_reuses_a_replica_set(k8s):
     assert sets(k8s)[2]["metadata"]["annotations"][f"{REVISION}-history"] == "2"
 
 
+@pytest.mark.conformance("sig-apps", "A change of minReadySeconds reaches the ReplicaSet without a rollout")
 def test_min_ready_seconds_reaches_the_replica_set_without_a_rollout(k8s):
     deploy(k8s)
     k8s.patch("deployments", "web", {"spec": {"minReadySeconds": 500}})
@@ -135,11 +145,13 @@ def test_min_ready_seconds_reaches_the_replica_set_without_a_rollout(k8s):
     assert [each["spec"]["minReadySeconds"] for each in k8s.list("replicasets")] == [500]
 
 
+@pytest.mark.conformance("sig-apps", "A ReplicaSet's failure to create pods shows on its Deployment")
 def test_a_replica_failure_shows_on_the_deployment(k8s):
     k8s.create(workload("Deployment", template=version(1, serviceAccountName="missing")))
     k8s.wait("deployments", "web", lambda found: condition(found, "ReplicaFailure")["reason"] == "FailedCreate")
 
 
+@pytest.mark.conformance("sig-apps", "A taken ReplicaSet name counts as a collision of the Deployment")
 def test_a_released_replica_set_keeps_its_name_and_counts_as_a_collision(k8s):
     deploy(k8s)
     taken = name_of(sets(k8s)[1])
@@ -150,6 +162,7 @@ def test_a_released_replica_set_keeps_its_name_and_counts_as_a_collision(k8s):
     assert list(owners.values()) == ["web"]
 
 
+@pytest.mark.conformance("sig-apps", "A new Deployment adopts what an earlier one left")
 def test_a_new_deployment_adopts_what_an_earlier_one_left(k8s):
     deploy(k8s, replicas=2)
     before = uids(k8s)
@@ -158,6 +171,7 @@ def test_a_new_deployment_adopts_what_an_earlier_one_left(k8s):
     assert (uids(k8s), list(map(owner_of, k8s.list("replicasets")))) == (before, ["web"])
 
 
+@pytest.mark.conformance("sig-apps", "Deployments whose selectors overlap leave each other's pods alone")
 def test_deployments_whose_selectors_overlap_do_not_fight(k8s):
     deploy(k8s, replicas=2)
     before = uids(k8s)

@@ -4,6 +4,8 @@ import ipaddress
 from datetime import UTC, datetime
 from functools import partial
 
+import pytest
+
 from tests.e2e.scenario import condition, is_true, pod
 from tests.e2e.workloads import version, workload
 
@@ -46,6 +48,7 @@ def wait_for_endpoint(k8s, ready):
     k8s.eventually(slices, lambda found: found[0]["endpoints"][0]["conditions"]["ready"] == ready)
 
 
+@pytest.mark.conformance("sig-network", "Each node is given a pod range of its own")
 def test_each_node_gets_its_own_pod_range(k8s):
     k8s.wait("nodes", add_node(k8s), lambda node: node["spec"]["podCIDR"])
     ranges = [ipaddress.ip_network(node["spec"]["podCIDR"]) for node in k8s.list("nodes")]
@@ -53,6 +56,7 @@ def test_each_node_gets_its_own_pod_range(k8s):
     assert {each.prefixlen for each in ranges} == {24}
 
 
+@pytest.mark.conformance("sig-node", "Pressure and cordons become taints, which go with their cause")
 def test_conditions_and_cordons_become_taints(k8s):
     k8s.kubectl("cordon", add_node(k8s))
     report(k8s, True, MemoryPressure=True)
@@ -64,6 +68,7 @@ def test_conditions_and_cordons_become_taints(k8s):
     wait_for_taints(k8s, set())
 
 
+@pytest.mark.conformance("sig-node", "A silent node is tainted, and its pods leave as their tolerations end")
 def test_a_silent_node_is_tainted_and_its_pods_are_evicted_after_their_tolerations(k8s):
     orphanage = f"{k8s.namespace}-absent"
     add_node(k8s)

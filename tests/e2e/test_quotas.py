@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.scenario import pod
 
 
@@ -22,6 +24,7 @@ def sized(name, cpu, **options):
     return pod(name, container={"resources": {"requests": {"cpu": cpu}, "limits": {"memory": "64Mi"}}}, **options)
 
 
+@pytest.mark.conformance("sig-api-machinery", "A quota charges running pods, refuses the excess, and gives back")
 def test_compute_is_charged_and_given_back(k8s):
     limit(k8s, {"pods": "5", "requests.cpu": "1", "limits.memory": "1Gi"})
     assert "must specify limits.memory for: main; requests.cpu for: main" in refusal(k8s, pod("silent"))
@@ -34,6 +37,7 @@ def test_compute_is_charged_and_given_back(k8s):
     expect_used(k8s, {"pods": "0", "requests.cpu": "0", "limits.memory": "0"})
 
 
+@pytest.mark.conformance("sig-api-machinery", "A quota with scopes counts only the pods in them")
 def test_scopes_choose_their_pods(k8s):
     limit(k8s, {"pods": "1"}, "best-effort", scopes=["BestEffort"])
     expression = {"scopeName": "Terminating", "operator": "Exists"}
@@ -45,6 +49,7 @@ def test_scopes_choose_their_pods(k8s):
     assert "exceeded quota: best-effort" in refusal(k8s, pod("another"))
 
 
+@pytest.mark.conformance("sig-api-machinery", "A quota counts storage by class, Services and node ports")
 def test_storage_and_services_are_counted(k8s):
     by_class = "slow.storageclass.storage.k8s.io/requests.storage"
     limit(k8s, {"requests.storage": "10Gi", by_class: "3Gi", "services": "2", "services.nodeports": "1"})
@@ -59,6 +64,7 @@ def test_storage_and_services_are_counted(k8s):
     assert "services.nodeports=1" in refusal(k8s, service)
 
 
+@pytest.mark.conformance("sig-api-machinery", "Quota, garbage collection and namespace deletion cover a new kind")
 def test_quota_collection_and_namespace_deletion_follow_a_new_kind(k8s):
     group = f"{k8s.namespace}.example.test"
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

@@ -8,6 +8,7 @@ both_kinds = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.conformance("sig-apps", "ReplicaSets and ReplicationControllers make, replace and scale their pods")
 @both_kinds
 def test_pods_are_made_replaced_and_scaled(k8s, resource, kind):
     k8s.create(workload(kind, replicas=3))
@@ -21,6 +22,7 @@ def test_pods_are_made_replaced_and_scaled(k8s, resource, kind):
     k8s.eventually(lambda: len(messages(k8s, "SuccessfulDelete")) == 2)
 
 
+@pytest.mark.conformance("sig-apps", "A matching orphan is adopted, and a pod that stops matching is released")
 @both_kinds
 def test_an_orphan_is_adopted_and_a_stray_released(k8s, resource, kind):
     k8s.create(pod("early", WEB))
@@ -33,6 +35,7 @@ def test_an_orphan_is_adopted_and_a_stray_released(k8s, resource, kind):
     assert len(k8s.list("pods")) == 2
 
 
+@pytest.mark.conformance("sig-apps", "Pods that cannot be created show as a ReplicaFailure until they can")
 @both_kinds
 def test_pods_that_are_refused_show_as_a_replica_failure(k8s, resource, kind):
     k8s.create(workload(kind, template=version(1, serviceAccountName="late"), replicas=3))
@@ -43,6 +46,7 @@ def test_pods_that_are_refused_show_as_a_replica_failure(k8s, resource, kind):
     assert not condition(wait_status(k8s, resource, readyReplicas=3), "ReplicaFailure")
 
 
+@pytest.mark.conformance("sig-apps", "Scaling down takes unscheduled, then unready, then cheap pods first")
 def test_the_least_useful_pods_are_deleted_first(k8s):
     k8s.create(pod("unscheduled", WEB, nodeSelector={"disk": "none"}))
     for name, options in {"unready": {"ready": False}, "cheap": {}, "plain": {}}.items():
@@ -57,6 +61,7 @@ def test_the_least_useful_pods_are_deleted_first(k8s):
     assert list(map(name_of, k8s.list("pods"))) == ["plain"]
 
 
+@pytest.mark.conformance("sig-apps", "A ReplicaSet deleted with Orphan leaves its pods without an owner")
 def test_a_set_that_is_deleted_with_orphaning_does_not_take_its_pods_back(k8s):
     k8s.create(workload("ReplicaSet", replicas=2))
     wait_status(k8s, "replicasets", readyReplicas=2)

@@ -67,6 +67,7 @@ def autoscaler_says(k8s, kind, reason):
     return k8s.wait("horizontalpodautoscalers", "web", lambda found: condition(found, kind)["reason"] == reason)
 
 
+@pytest.mark.conformance("sig-apps", "Evictions are refused once a disruption budget is spent")
 def test_evictions_stop_at_the_budget(k8s):
     for name in "abc":
         k8s.create(pod(name, WEB))
@@ -77,6 +78,7 @@ def test_evictions_stop_at_the_budget(k8s):
     assert evict(k8s, "b") == 429
 
 
+@pytest.mark.conformance("sig-cli", "kubectl drain keeps within a disruption budget")
 def test_drain_keeps_within_the_budget(k8s):
     deployment(k8s, 3)
     budget(k8s, maxUnavailable="30%")
@@ -88,6 +90,7 @@ def test_drain_keeps_within_the_budget(k8s):
     assert node not in [each["spec"]["nodeName"] for each in k8s.list("pods")]
 
 
+@pytest.mark.conformance("sig-apps", "A disruption budget reads the scale of a custom workload")
 def test_a_budget_reads_the_scale_of_a_custom_kind(k8s):
     owner, uid, _ = custom_workload(k8s, 4)
     owned = pod("a", WEB)
@@ -103,6 +106,7 @@ def test_a_budget_reads_the_scale_of_a_custom_kind(k8s):
     budget_shows(k8s, 4, 2, 1, 0)
 
 
+@pytest.mark.conformance("sig-apps", "A disruption budget that needs a scale and finds none allows nothing")
 def test_a_budget_allows_nothing_where_there_is_no_scale(k8s):
     spec = {"template": pod_template(WEB, restartPolicy="Never")}
     k8s.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "web"}, "spec": spec})
@@ -114,6 +118,7 @@ def test_a_budget_allows_nothing_where_there_is_no_scale(k8s):
     assert evict(k8s, name) == 429
 
 
+@pytest.mark.conformance("sig-autoscaling", "An autoscaler scales the target of its API version up to its minimum")
 def test_an_autoscaler_finds_its_target_by_api_version(k8s):
     deployment(k8s, 1)
     target, _, resource = custom_workload(k8s, 1)
@@ -123,11 +128,13 @@ def test_an_autoscaler_finds_its_target_by_api_version(k8s):
     k8s.eventually(lambda: "SuccessfulRescale" in [event["reason"] for event in k8s.events("web")])
 
 
+@pytest.mark.conformance("sig-autoscaling", "An autoscaler whose target is missing says FailedGetScale")
 def test_an_autoscaler_without_a_target(k8s):
     autoscaler(k8s, DEPLOYMENT)
     autoscaler_says(k8s, "AbleToScale", "FailedGetScale")
 
 
+@pytest.mark.conformance("sig-autoscaling", "An autoscaler that gets no metrics says FailedGetResourceMetric")
 def test_an_autoscaler_without_metrics(k8s):
     deployment(k8s, 1)
     autoscaler(k8s, DEPLOYMENT)

@@ -3,7 +3,6 @@ from collections import Counter
 import pytest
 
 from tests.e2e.scenario import condition, is_true, name_of, pod
-from tests.support.rest import MERGE
 
 WIDGET, HOSTNAME, ZONE = "example.test/widget", "kubernetes.io/hostname", "example.test/zone"
 REQUIRED, PREFERRED = (f"{word}DuringSchedulingIgnoredDuringExecution" for word in ("required", "preferred"))
@@ -53,6 +52,7 @@ def priority_class(k8s, value, **fields):
     return name
 
 
+@pytest.mark.conformance("sig-scheduling", "A pod is bound to a node, and an event says so")
 def test_a_pod_is_bound_and_gets_an_event(k8s):
     node = place(k8s, "web")
     assert is_true(k8s.wait_ready("web"), "PodScheduled")
@@ -60,12 +60,14 @@ def test_a_pod_is_bound_and_gets_an_event(k8s):
     k8s.eventually(lambda: [event for event in k8s.events("web") if event["message"] == message])
 
 
+@pytest.mark.conformance("sig-scheduling", "A pod that fits no node stays pending with the reason")
 def test_a_pod_that_is_too_large_says_so(k8s):
     k8s.create(pod("huge", container={"resources": {"requests": {"cpu": "10000"}}}))
     expect_pending(k8s, "huge", f"{len(k8s.nodes())} Insufficient cpu.")
     k8s.eventually(lambda: [event for event in k8s.events("huge") if event["reason"] == "FailedScheduling"])
 
 
+@pytest.mark.conformance("sig-scheduling", "A pending pod is placed once another frees the room")
 def test_a_waiting_pod_is_placed_when_another_leaves(k8s):
     offer_widgets(k8s, node := k8s.nodes()[1], 1)
     assert place(k8s, "first", container=wants(1)) == node
@@ -75,6 +77,7 @@ def test_a_waiting_pod_is_placed_when_another_leaves(k8s):
     assert node_of(k8s, "second") == node
 
 
+@pytest.mark.conformance("sig-scheduling", "A sidecar adds to a pod's request, and a plain init container does not")
 @pytest.mark.parametrize(("restart_policy", "fits"), [({}, True), ({"restartPolicy": "Always"}, False)])
 def test_a_sidecar_adds_to_the_request_and_an_init_container_does_not(k8s, restart_policy, fits):
     offer_widgets(k8s, k8s.nodes()[0], 3)
@@ -87,6 +90,7 @@ def test_a_sidecar_adds_to_the_request_and_an_init_container_does_not(k8s, resta
         expect_pending(k8s, "web", f"Insufficient {WIDGET}")
 
 
+@pytest.mark.conformance("sig-scheduling", "A pod waits until a node has the label that it selects")
 def test_a_node_selector_waits_for_its_label(k8s):
     k8s.create(pod("web", nodeSelector={ZONE: "a"}))
     expect_pending(k8s, "web", "node(s) didn't match Pod's node affinity/selector")
@@ -94,6 +98,7 @@ def test_a_node_selector_waits_for_its_label(k8s):
     assert node_of(k8s, "web") == node
 
 
+@pytest.mark.conformance("sig-scheduling", "Node affinity is obeyed if required, and followed if preferred")
 def test_node_affinity_requires_and_prefers(k8s):
     def above(number):
         return {"matchExpressions": [{"key": ZONE, "operator": "Gt", "values": [str(number)]}]}
@@ -106,6 +111,7 @@ def test_node_affinity_requires_and_prefers(k8s):
     assert place(k8s, "preferred", affinity=preferred) == nodes[2]
 
 
+@pytest.mark.conformance("sig-scheduling", "Taints bar or discourage the pods that do not tolerate them")
 def test_taints_bar_and_discourage(k8s):
     *others, last = k8s.nodes()
     for node in k8s.nodes():
@@ -120,6 +126,7 @@ def test_taints_bar_and_discourage(k8s):
     assert {place(k8s, f"discouraged-{number}") for number in range(3)} == {last}
 
 
+@pytest.mark.conformance("sig-scheduling", "Two pods with one host port never share a node")
 def test_a_host_port_is_taken_once_on_each_node(k8s):
     port = {"ports": [{"containerPort": 80, "hostPort": 38080}]}
     nodes = k8s.nodes()
@@ -128,6 +135,7 @@ def test_a_host_port_is_taken_once_on_each_node(k8s):
     expect_pending(k8s, "extra", "node(s) didn't have free ports for the requested pod ports")
 
 
+@pytest.mark.conformance("sig-scheduling", "A pod with required affinity waits for its peer")
 def test_pod_affinity_waits_for_its_peer(k8s):
     term = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": HOSTNAME}
     k8s.create(pod("cache", affinity={"podAffinity": {REQUIRED: [term]}}))
@@ -135,6 +143,7 @@ def test_pod_affinity_waits_for_its_peer(k8s):
     assert place(k8s, "db", {"app": "db"}) == node_of(k8s, "cache")
 
 
+@pytest.mark.conformance("sig-scheduling", "Anti-affinity keeps pods apart, whichever of them states it")
 def test_anti_affinity_holds_in_both_directions(k8s):
     term = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": HOSTNAME}
     alone, nodes = {"podAntiAffinity": {REQUIRED: [term]}}, k8s.nodes()
@@ -145,6 +154,7 @@ def test_anti_affinity_holds_in_both_directions(k8s):
     expect_pending(k8s, "unwelcome", "node(s) didn't satisfy existing pods anti-affinity rules")
 
 
+@pytest.mark.conformance("sig-scheduling", "Spread constraints keep zones within their skew, and heed minDomains")
 def test_topology_spread_keeps_zones_even(k8s):
     zones = dict(zip(k8s.nodes(), "aab", strict=False))
     for node, zone in zones.items():
@@ -157,6 +167,7 @@ def test_topology_spread_keeps_zones_even(k8s):
     expect_pending(k8s, "wider", "node(s) didn't match pod topology spread constraints")
 
 
+@pytest.mark.conformance("sig-scheduling", "Gated pods and those of another scheduler are not placed")
 def test_gated_pods_and_those_of_other_schedulers_are_left_alone(k8s):
     k8s.create(pod("gated", schedulingGates=[{"name": "example.test/wait"}]))
     k8s.create(pod("foreign", schedulerName="another"))
@@ -167,14 +178,12 @@ def test_gated_pods_and_those_of_other_schedulers_are_left_alone(k8s):
     assert node_of(k8s, "gated")
 
 
+@pytest.mark.conformance("sig-scheduling", "Preemption takes the lowest priority, and marks it DisruptionTarget")
 def test_a_higher_priority_preempts_the_lowest(k8s):
     offer_widgets(k8s, node := k8s.nodes()[0], 2)
     for name, value in (("low", 10), ("middle", 20)):
         place(k8s, name, container=wants(1), priorityClassName=priority_class(k8s, value))
-    k8s.patch("pods", "low", {"metadata": {"finalizers": ["example.test/hold"]}})
-    k8s.clean_up.callback(
-        k8s.send, "PATCH", k8s.path("pods", "low"), {"metadata": {"finalizers": None}}, {"Content-Type": MERGE}
-    )
+    k8s.hold("pods", "low")
     polite = priority_class(k8s, 40, preemptionPolicy="Never")
     k8s.create(pod("polite", container=wants(1), priorityClassName=polite))
     expect_pending(k8s, "polite", "preemption: not eligible due to preemptionPolicy=Never.")
@@ -184,6 +193,7 @@ def test_a_higher_priority_preempts_the_lowest(k8s):
     assert "deletionTimestamp" not in k8s.get("pods", "middle")["metadata"]
 
 
+@pytest.mark.conformance("sig-scheduling", "Preemption prefers a victim that no disruption budget protects")
 def test_preemption_spares_pods_under_a_budget(k8s):
     offer_widgets(k8s, k8s.nodes()[0], 2)
     place(k8s, "spare", container=wants(1))

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.scenario import condition, name_of, pod
 
 
@@ -14,6 +16,7 @@ def slices_of(k8s, name, holds):
     return k8s.eventually(lambda: k8s.list("endpointslices", f"kubernetes.io/service-name={name}"), holds)
 
 
+@pytest.mark.conformance("sig-network", "A Service's Endpoints and EndpointSlices follow its pods")
 def test_endpoints_follow_a_pod(k8s):
     ports = [{"name": "http", "port": 80, "targetPort": "web", "appProtocol": "http"}]
     k8s.create(service("web", clusterIP="None", selector={"app": "web"}, ports=ports))
@@ -47,6 +50,7 @@ def test_endpoints_follow_a_pod(k8s):
     k8s.wait_gone("endpoints", "web")
 
 
+@pytest.mark.conformance("sig-network", "Endpoints written by hand are mirrored to an EndpointSlice")
 def test_endpoints_written_by_hand_are_mirrored(k8s):
     k8s.create(service("database", ports=[{"port": 5432}]))
     metadata = {"name": "database", "labels": {"site": "old"}, "annotations": {"note": "kept"}}
@@ -65,6 +69,7 @@ def test_endpoints_written_by_hand_are_mirrored(k8s):
     slices_of(k8s, "database", lambda slices: not slices)
 
 
+@pytest.mark.conformance("sig-network", "An added ServiceCIDR gives addresses, and stays while they are in use")
 def test_an_added_range_gives_addresses_and_is_held_by_them(k8s):
     cidr = {"apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": k8s.namespace}}
     name = name_of(k8s.create(cidr | {"spec": {"cidrs": ["10.111.0.0/24"]}}))

@@ -48,6 +48,7 @@ def claim_owners(k8s):
     return {name_of(claim): owner_of(claim) for claim in k8s.list("persistentvolumeclaims")}
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet starts its pods in order, and ends them in reverse")
 def test_pods_come_in_order_and_go_in_reverse(k8s):
     history = PodHistory(k8s)
     create(k8s, replicas=3)
@@ -63,11 +64,13 @@ def test_pods_come_in_order_and_go_in_reverse(k8s):
     k8s.eventually(lambda: "delete Pod web-0 in StatefulSet web successful" in messages(k8s, "SuccessfulDelete"))
 
 
+@pytest.mark.conformance("sig-apps", "The pods of a Parallel StatefulSet do not wait for each other")
 def test_parallel_pods_do_not_wait_for_each_other(k8s):
     create(k8s, replicas=3, podManagementPolicy="Parallel", template=version(1, ready=False))
     wait_status(k8s, SETS, replicas=3, readyReplicas=0)
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet's replaced pod keeps its name, host name and ordinal")
 def test_a_pod_keeps_its_identity(k8s):
     create(k8s, ordinals={"start": 5})
     status, before = wait_versions(k8s, 1, start=5)["status"], uids(k8s)
@@ -85,6 +88,7 @@ def test_a_pod_keeps_its_identity(k8s):
     wait_versions(k8s, 1, start=6)
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet updates from the top, one pod at a time, and can be rolled back")
 def test_an_update_goes_downwards_one_pod_at_a_time_and_can_be_undone(k8s):
     create(k8s, replicas=3)
     first = wait_versions(k8s, 1, 1, 1)["status"]["updateRevision"]
@@ -101,6 +105,7 @@ def test_an_update_goes_downwards_one_pod_at_a_time_and_can_be_undone(k8s):
     assert k8s.get("controllerrevisions", first)["revision"] == 3
 
 
+@pytest.mark.conformance("sig-apps", "Pods below a StatefulSet's partition keep their version, even if replaced")
 def test_pods_below_the_partition_stay_as_they_were_even_when_replaced(k8s):
     create(k8s, replicas=3, updateStrategy={"rollingUpdate": {"partition": 2}})
     wait_versions(k8s, 1, 1, 1)
@@ -115,6 +120,7 @@ def test_pods_below_the_partition_stay_as_they_were_even_when_replaced(k8s):
     wait_versions(k8s, 2, 2, 2)
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet with OnDelete updates only the pods that are deleted")
 def test_on_delete_updates_only_what_is_deleted(k8s):
     create(k8s, replicas=2, updateStrategy={"type": "OnDelete"})
     wait_versions(k8s, 1, 1)
@@ -124,6 +130,7 @@ def test_on_delete_updates_only_what_is_deleted(k8s):
     wait_versions(k8s, 2, 1)
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet deletes revisions beyond its limit")
 def test_revisions_beyond_the_limit_are_deleted(k8s):
     create(k8s, revisionHistoryLimit=1)
     wait_versions(k8s, 1)
@@ -133,6 +140,7 @@ def test_revisions_beyond_the_limit_are_deleted(k8s):
     k8s.eventually(lambda: sorted(each["revision"] for each in k8s.list("controllerrevisions")) == [2, 3])
 
 
+@pytest.mark.conformance("sig-apps", "A new StatefulSet adopts the pods and revisions of an earlier one")
 def test_a_new_set_adopts_the_pods_and_revisions_of_an_earlier_one(k8s):
     create(k8s, replicas=2)
     wait_versions(k8s, 1, 1)
@@ -143,6 +151,7 @@ def test_a_new_set_adopts_the_pods_and_revisions_of_an_earlier_one(k8s):
     assert (uids(k8s), list(map(owner_of, k8s.list("controllerrevisions")))) == (before, ["web"])
 
 
+@pytest.mark.conformance("sig-apps", "Each pod of a StatefulSet gets claims of its own")
 def test_each_pod_gets_its_claims(k8s):
     create(k8s, **UNBOUND)
     volumes = k8s.wait("pods", "web-0")["spec"]["volumes"]
@@ -152,6 +161,7 @@ def test_each_pod_gets_its_claims(k8s):
     k8s.eventually(lambda: message in messages(k8s, "SuccessfulCreate"))
 
 
+@pytest.mark.conformance("sig-apps", "A StatefulSet keeps or deletes claims as its retention policy says")
 @pytest.mark.parametrize("deleted", ["Retain", "Delete"])
 @pytest.mark.parametrize("scaled", ["Retain", "Delete"])
 def test_claims_are_retained_or_deleted(k8s, deleted, scaled):

@@ -69,6 +69,7 @@ def remove_pod(k8s, name):
     k8s.delete("pods", name, gracePeriodSeconds=0)
 
 
+@pytest.mark.conformance("sig-storage", "A claim binds the smallest volume that suits it")
 def test_a_claim_takes_the_smallest_volume_that_suits_it(k8s):
     fast = {"speed": "fast"}
     offer(k8s, "small", size="1Gi", labels=fast)
@@ -89,6 +90,7 @@ def test_a_claim_takes_the_smallest_volume_that_suits_it(k8s):
     assert taken["metadata"]["annotations"] == {marks[1]: "yes"}
 
 
+@pytest.mark.conformance("sig-storage", "A pending claim binds a volume that appears later")
 def test_a_claim_waits_for_a_volume_to_appear(k8s):
     wanted = {"for": k8s.namespace}
     ask(k8s, "data", storage_class="", selector={"matchLabels": wanted})
@@ -98,6 +100,7 @@ def test_a_claim_waits_for_a_volume_to_appear(k8s):
     assert add_volume(k8s, "late", storage_class="", labels=wanted) == volume_of(k8s, "data")
 
 
+@pytest.mark.conformance("sig-storage", "A claim may name its volume, and a volume may be kept for a claim")
 def test_either_side_may_name_the_other(k8s):
     kept = offer(k8s, "kept", size="5Gi", claimRef={"namespace": k8s.namespace, "name": "expected"})
     named, small = offer(k8s, "named", size="5Gi"), offer(k8s, "small")
@@ -111,6 +114,7 @@ def test_either_side_may_name_the_other(k8s):
     assert "annotations" not in k8s.get(VOLUMES, kept)["metadata"]
 
 
+@pytest.mark.conformance("sig-storage", "A new default class is given to earlier claims that name none")
 def test_a_default_class_reaches_earlier_claims_too(k8s):
     for each in k8s.list("storageclasses"):
         if each["metadata"].get("annotations", {}).get(IS_DEFAULT) == "true":
@@ -131,6 +135,7 @@ def provision(k8s, name, **options):
     return add_volume(k8s, name, driver=driver(k8s), claimRef=reference, **options)
 
 
+@pytest.mark.conformance("sig-storage", "Provisioning and expansion are left to the class's external driver")
 def test_an_external_provisioner_is_asked_and_expands(k8s):
     add_class(k8s)
     ask(k8s, "data")
@@ -145,6 +150,7 @@ def test_an_external_provisioner_is_asked_and_expands(k8s):
     assert k8s.get(CLAIMS, "data")["status"]["capacity"] == {"storage": "1Gi"}
 
 
+@pytest.mark.conformance("sig-storage", "A released volume is kept or deleted as its reclaim policy says")
 def test_reclaim_policies(k8s):
     nfs = {"hostPath": None, "nfs": {"server": "nfs.example.test", "path": "/"}}
     retained = bound_pair(k8s, "retained")
@@ -160,6 +166,7 @@ def test_reclaim_policies(k8s):
     in_phase(k8s, VOLUMES, retained, "Available")
 
 
+@pytest.mark.conformance("sig-storage", "A volume with the Recycle policy becomes available again")
 @pytest.mark.not_on_reference("its nodes would never finish the recycler's pod")
 def test_a_recycled_volume_is_available_again(k8s):
     recycled = bound_pair(k8s, "data", persistentVolumeReclaimPolicy="Recycle")
@@ -167,6 +174,7 @@ def test_a_recycled_volume_is_available_again(k8s):
     assert "claimRef" not in in_phase(k8s, VOLUMES, recycled, "Available")["spec"]
 
 
+@pytest.mark.conformance("sig-storage", "A claim whose volume is gone becomes Lost")
 def test_a_claim_is_lost_with_its_volume(k8s):
     name = bound_pair(k8s, "data")
     k8s.delete(VOLUMES, name)
@@ -176,6 +184,7 @@ def test_a_claim_is_lost_with_its_volume(k8s):
     expect_pending(k8s, "user", f'bound to non-existent persistentvolume "{name}"')
 
 
+@pytest.mark.conformance("sig-storage", "Deleted claims and volumes stay while they are in use")
 def test_what_is_in_use_outlasts_its_deletion(k8s):
     k8s.create(storage_object("VolumeAttributesClass", k8s.namespace, driverName=driver(k8s), parameters={"a": "b"}))
     name = offer(k8s, "data", driver=driver(k8s), volumeAttributesClassName=k8s.namespace)
@@ -193,6 +202,7 @@ def test_what_is_in_use_outlasts_its_deletion(k8s):
         k8s.wait_gone(*link)
 
 
+@pytest.mark.conformance("sig-storage", "The claim of an ephemeral volume comes and goes with its pod")
 def test_an_ephemeral_volume_lives_as_long_as_its_pod(k8s):
     template = {"metadata": {"labels": {"use": "scratch"}}, "spec": claim("", k8s.namespace)["spec"]}
     volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": template}}]
@@ -210,6 +220,7 @@ def test_an_ephemeral_volume_lives_as_long_as_its_pod(k8s):
     assert event(k8s, "thief", "FailedBinding").startswith("ephemeral volume tmp: ")
 
 
+@pytest.mark.conformance("sig-storage", "A pod waits for its claim, and goes where its volume is")
 def test_a_pod_waits_for_its_claim_and_follows_its_volume(k8s):
     first, *_, last = k8s.nodes()
     k8s.create(pod("user", **mounting("data")))
@@ -222,6 +233,7 @@ def test_a_pod_waits_for_its_claim_and_follows_its_volume(k8s):
     expect_pending(k8s, "torn", "1 node(s) didn't match PersistentVolume's node affinity")
 
 
+@pytest.mark.conformance("sig-storage", "With late binding, each pod gets a volume on its own node")
 def test_late_binding_gives_each_pod_a_volume_on_its_node(k8s):
     add_class(k8s, provisioner="kubernetes.io/no-provisioner", **LATE)
     volumes = {node: offer(k8s, node, nodeAffinity=only_on(node)) for node in k8s.nodes()[:2]}
@@ -240,6 +252,7 @@ def selected_node(k8s, name):
     return marked["metadata"]["annotations"][SELECTED_NODE]
 
 
+@pytest.mark.conformance("sig-storage", "Late provisioning keeps to the allowed topology, and can be refused")
 def test_late_provisioning_heeds_topology_and_can_be_refused(k8s):
     node = k8s.nodes()[1]
     add_class(k8s, allowedTopologies=[{"matchLabelExpressions": [{"key": HOSTNAME, "values": [node]}]}], **LATE)
@@ -255,6 +268,7 @@ def test_late_provisioning_heeds_topology_and_can_be_refused(k8s):
     assert node_of(k8s, "user") == node
 
 
+@pytest.mark.conformance("sig-storage", "Late provisioning chooses a node with enough storage capacity")
 def test_late_provisioning_heeds_capacity(k8s):
     def publish(node, size):
         fields = {"storageClassName": k8s.namespace, "nodeTopology": {"matchLabels": {HOSTNAME: node}}}
@@ -271,6 +285,7 @@ def test_late_provisioning_heeds_capacity(k8s):
     assert selected_node(k8s, "data") == second
 
 
+@pytest.mark.conformance("sig-storage", "A volume's zone confines its pod")
 def test_a_volume_keeps_its_pod_in_its_zone(k8s):
     for number, node in enumerate(k8s.nodes()):
         k8s.change_node(node, {"metadata": {"labels": {ZONE: f"z{number}"}}}, {"metadata": {"labels": {ZONE: None}}})
@@ -281,6 +296,7 @@ def test_a_volume_keeps_its_pod_in_its_zone(k8s):
     expect_pending(k8s, "far", "node(s) had no available volume zone")
 
 
+@pytest.mark.conformance("sig-storage", "A ReadWriteOncePod claim keeps a second pod waiting")
 def test_a_claim_for_one_pod_makes_the_second_wait(k8s):
     bound_pair(k8s, "data", modes=["ReadWriteOncePod"], driver=driver(k8s))
     place(k8s, "first", "data")
@@ -292,6 +308,7 @@ def test_a_claim_for_one_pod_makes_the_second_wait(k8s):
     node_of(k8s, "second")
 
 
+@pytest.mark.conformance("sig-storage", "Pods share a disk on one node only if all of them just read it")
 def test_only_readers_share_a_disk_on_a_node(k8s):
     def user(name, read_only):
         disk = {"targetPortal": "192.0.2.9", "iqn": "iqn.2001-04.test.example:disk", "lun": 0, "readOnly": read_only}
@@ -304,6 +321,7 @@ def test_only_readers_share_a_disk_on_a_node(k8s):
     expect_pending(k8s, "writer", "1 node(s) had no available disk")
 
 
+@pytest.mark.conformance("sig-storage", "A node gets no more volumes than its driver allows")
 def test_a_node_takes_only_so_many_volumes_of_a_driver(k8s):
     node = k8s.nodes()[0]
     there = {"nodeSelector": {HOSTNAME: node}}
@@ -321,6 +339,7 @@ def test_a_node_takes_only_so_many_volumes_of_a_driver(k8s):
     assert node_of(k8s, "second") == node
 
 
+@pytest.mark.conformance("sig-storage", "A volume is attached to one node, and follows its pod to the next")
 def test_a_volume_is_attached_to_one_node_and_moves_when_its_pod_is_evicted(k8s):
     def attachment_on(node):
         def ours():
