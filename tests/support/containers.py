@@ -32,12 +32,12 @@ def busybox_store(tmp_path_factory):
 
 
 @asynccontextmanager
-async def nodes(directory, store, count=1, program=None):
+async def nodes(directory, store, count=1, **options):
     from kubette.cluster.real_nodes import real_nodes
 
     names = [f"node-{number}" for number in range(count)]
     cidrs = ["10.244.0.0/16", SERVICE_CIDR]
-    async with real_nodes(Path(directory), names, ImageStore(Path(store)), RealClock(), cidrs, program=program) as real:
+    async with real_nodes(Path(directory), names, ImageStore(Path(store)), RealClock(), cidrs, **options) as real:
         for number, node in enumerate(real):
             await node.runtime.set_pod_cidrs([f"10.244.{number}.0/24"])
         yield [Driver(node) for node in real]
