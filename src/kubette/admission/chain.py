@@ -9,6 +9,7 @@ from kubette.admission.dynamic.policies import ValidatingAdmissionPolicy
 from kubette.admission.dynamic.webhooks import MutatingAdmissionWebhook, ValidatingAdmissionWebhook
 from kubette.admission.limit_ranger import LimitRanger
 from kubette.admission.namespace_lifecycle import NamespaceLifecycle
+from kubette.admission.node_features import NodeDeclaredFeatureValidator
 from kubette.admission.node_restriction import NodeRestriction
 from kubette.admission.node_taints import TaintNodesByCondition
 from kubette.admission.plugin import Plugin
@@ -38,6 +39,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     CertificateSigning,
     CertificateSubjectRestriction,
     DefaultIngressClass,
+    NodeDeclaredFeatureValidator,
     MutatingAdmissionWebhook,
     ValidatingAdmissionPolicy,
     ValidatingAdmissionWebhook,

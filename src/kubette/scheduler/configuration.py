@@ -10,6 +10,7 @@ from kubette.control.reconciler import Context
 from kubette.scheduler.framework import Plugin
 from kubette.scheduler.placement import Profile
 from kubette.scheduler.plugins.devices import DynamicResources
+from kubette.scheduler.plugins.features import NodeDeclaredFeatures
 from kubette.scheduler.plugins.nodes import ImageLocality, NodeAffinity, NodePorts, NodeUnschedulable, TaintToleration
 from kubette.scheduler.plugins.pod_affinity import InterPodAffinity
 from kubette.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
@@ -25,6 +26,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     NodeUnschedulable,
     TaintToleration,
     NodeAffinity,
+    NodeDeclaredFeatures,
     NodePorts,
     NodeResourcesFit,
     VolumeRestrictions,

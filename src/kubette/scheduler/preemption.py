@@ -63,7 +63,7 @@ def _plan_for(profile: Profile, pod: Candidate, node: NodeInfo, budgets: Sequenc
         return _NO_VICTIMS
     lower = [other for other in node.pods.values() if other.priority < pod.info.priority]
     lower.sort(key=lambda other: (-other.priority, other.started))
-    protected = _protected(lower, budgets)
+    protected = protected_by_budgets(lower, budgets)
     victims = []
     try:
         for other in lower:
@@ -81,7 +81,7 @@ def _plan_for(profile: Profile, pod: Candidate, node: NodeInfo, budgets: Sequenc
     return Plan(node.name, victims, len(protected.intersection(victims))) if victims else _NO_VICTIMS
 
 
-def _protected(pods: Sequence[PodInfo], budgets: Sequence[Object]) -> set[PodInfo]:
+def protected_by_budgets(pods: Sequence[PodInfo], budgets: Sequence[Object]) -> set[PodInfo]:
     """Those whose leaving would break a disruption budget, if they left in this order."""
     found = set()
     for budget in budgets:

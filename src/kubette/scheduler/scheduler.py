@@ -12,6 +12,7 @@ from kubette.api.status import NotFound
 from kubette.control.events import Recorder
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
+from kubette.rules.node_features import declared_by
 from kubette.rules.pods import is_finished, node_name_of
 from kubette.rules.resources import pod_requests
 from kubette.scheduler.configuration import DEFAULT_SCHEDULER, build_profiles
@@ -19,6 +20,7 @@ from kubette.scheduler.framework import POD_LEFT, POD_PLACED, Candidate, Happeni
 from kubette.scheduler.placement import NoNode, Profile, explain
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.preemption import Plan, plan_preemption
+from kubette.scheduler.resizes import RESIZES_PREEMPT, ResizePreemption
 from kubette.scheduler.state import ClusterState
 
 
@@ -39,6 +41,14 @@ class Scheduler(Reconciler):
         self._waiting: dict[Happening, dict[Key, None]] = {}
         self._awaited: dict[Key, set[Happening]] = {}
         self.queue.rank = lambda key: -dig(self._pods.get(key), "spec", "priority", default=0)
+        self._resizes = RESIZES_PREEMPT in context.gates and ResizePreemption(
+            context, self._cluster, self._profiles, self._preempt
+        )
+
+    def start(self) -> None:
+        super().start()
+        if self._resizes:
+            self._resizes.start()
 
     def triggers(self) -> Iterable[Trigger]:
         self.informers[NODES].observe(self._node_changed)
@@ -235,4 +245,4 @@ def _pod_traits(pod: Object) -> object:
 
 
 def _node_traits(node: Object | None) -> object:
-    return node and (labels_of(node), node["spec"], dig(node, "status", "allocatable"))
+    return node and (labels_of(node), node["spec"], dig(node, "status", "allocatable"), declared_by(node))

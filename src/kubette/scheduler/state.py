@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from kubette.api.objects import Key, Object, dig, labels_of, name_of
 from kubette.api.quantity import parse_quantity
 from kubette.control.cache import Cache
+from kubette.rules.node_features import declared_by
 from kubette.rules.ports import HostPort
 from kubette.rules.taints import taints_of
 from kubette.scheduler.pods import PodInfo, PodSet, Term, amounts
@@ -41,6 +42,7 @@ class NodeInfo:
         self.barring_taints = taints_of(node, "NoSchedule", "NoExecute")
         self.discouraging_taints = taints_of(node, "PreferNoSchedule")
         self.unschedulable: bool = dig(node, "spec", "unschedulable", default=False)
+        self.features = declared_by(node)
         allocatable = dig(node, "status", "allocatable", default={})
         self.allocatable = amounts({name: parse_quantity(amount) for name, amount in allocatable.items()})
         images = dig(node, "status", "images", default=())
