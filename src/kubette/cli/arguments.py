@@ -178,6 +178,8 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
         "simulate nodes, or the named one, such as 'os=linux,sockets=2,cores=32,threads=2,memory=256Gi'; may repeat"
     )
     flag("--simulated-machine", type=_machine, action="append", default=[], metavar="[NODE:]LIST", help=purpose)
+    purpose = "where CDI spec files are; may repeat (default: /etc/cdi and /var/run/cdi)"
+    flag("--cdi-spec-dir", type=_path, action="append", default=[], metavar="DIR", help=purpose)
     purpose = "where NodePorts, load balancers and the Ingress answer on this machine (default: %(default)s)"
     flag("--publish-address", type=_address, default=Settings.publish_address, metavar="IP", help=purpose)
     purpose = "let pods read only harmless paths of the cloud metadata service at this address; may repeat"

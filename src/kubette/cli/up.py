@@ -53,6 +53,7 @@ def node_settings(options: argparse.Namespace) -> dict[str, Any]:
         "cri_endpoint": options.cri_endpoint,
         "cri_services": options.cri_services,
         "image_archives": tuple(options.image_archive),
+        "cdi_spec_dirs": tuple(options.cdi_spec_dir) or Settings.cdi_spec_dirs,
         "registries": RegistryOptions.of(options),
         "kubelet_config": options.kubelet_config,
         "kubelet_port": options.kubelet_port,

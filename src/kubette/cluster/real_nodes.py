@@ -56,6 +56,7 @@ async def real_nodes(
     *,
     program: str | None = None,
     numbers: Mapping[str, int] = {},
+    cdi: Sequence[Path] = (),
 ) -> AsyncIterator[list[RealNode]]:
     """Start or adopt the nodes, each in a directory of its name. `cidrs` are the cluster's pod and Service ranges.
 
@@ -77,7 +78,7 @@ async def real_nodes(
                 number = numbers.get(helper.hostname, position)
                 await fabric.connect(number, helper.network, helper.hostname)
                 network = RoutedPodNetwork(helper.network, fabric, number)
-                running = OciRuntime.running(helper, network, images, clock, program=program)
+                running = OciRuntime.running(helper, network, images, clock, program=program, cdi=cdi)
                 runtime = await stack.enter_async_context(running)
                 nodes.append(RealNode(helper.hostname, runtime, helper.network, fabric))
         except OSError as error:

@@ -81,7 +81,9 @@ async def _start(
     from kubette.cluster.real_nodes import real_nodes
 
     nodes = await stack.enter_async_context(
-        real_nodes(data_dir.real_nodes, names, images, site.clock, cidrs, numbers=presence.numbers)
+        real_nodes(
+            data_dir.real_nodes, names, images, site.clock, cidrs, numbers=presence.numbers, cdi=settings.cdi_spec_dirs
+        )
     )
     for limitation in limitations():
         log.warning("%s", limitation)

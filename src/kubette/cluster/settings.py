@@ -35,6 +35,7 @@ class Settings:
     cri_services: bool = False
     """Whether a CRI node may put its rules for Services, DNS and policies in the machine's own firewall."""
     image_archives: tuple[Path, ...] = ()
+    cdi_spec_dirs: tuple[Path, ...] = (Path("/etc/cdi"), Path("/var/run/cdi"))
     registries: RegistryOptions = field(default_factory=RegistryOptions)
     api_only: bool = False
     controllers: tuple[str, ...] = ("*",)

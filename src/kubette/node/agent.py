@@ -15,6 +15,8 @@ from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.node.admission import Claim, claim_of, refusal, refusal_under_pressure
 from kubette.node.allocation import as_allocated, reported_by, resize_refusal
+from kubette.node.devices.service import Devices
+from kubette.node.features import declared_features, feature_refusal
 from kubette.node.health.monitor import Monitor
 from kubette.node.health.preemption import make_room
 from kubette.node.health.victims import is_critical
@@ -79,6 +81,10 @@ class Agent(Reconciler):
         self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
         self.plugins = PluginWatcher(host.disk.kubelet_dir, self.tasks) if host.disk else None
         self.workers: dict[Key, PodWorker] = {}
+        self.devices = host.disk and Devices(
+            context, host.disk.kubelet_dir, self.placer, self.workers, self._heartbeat.offer
+        )
+        self._heartbeat.features = declared_features(context.gates, spec.config, machine, is_real=bool(host.disk))
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
         self._awaiting_room: set[Key] = set()
@@ -108,7 +114,8 @@ class Agent(Reconciler):
             self.tasks.spawn(self._static.follow(Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
             self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
-        if self.plugins:
+        if self.plugins and self.devices:
+            await self.devices.start(self.plugins)
             self.plugins.start()
         self.start()
         self.monitor.start()
@@ -223,6 +230,8 @@ class Agent(Reconciler):
         return make_room(pod, self._heartbeat.node, claims, self.spec.config.allowed_unsafe_sysctls)
 
     async def _admit(self, key: Key, pod: Object) -> Waiting | None:
+        if refused := feature_refusal(self.gates, pod, self._heartbeat.node):
+            return refused
         if not is_critical(pod) and (refused := refusal_under_pressure(pod, self.monitor.pressure.conditions)):
             return refused
         if refusal(pod, self._heartbeat.node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
@@ -258,9 +267,9 @@ class Agent(Reconciler):
         return None
 
     def _retry_resizes(self) -> None:
-        for key, worker in self.workers.items():
-            if worker.resizer.pending:
-                self.queue.add(key)
+        waiting = [key for key, worker in self.workers.items() if worker.resizer.pending]
+        for key in sorted(waiting, key=lambda key: -self.workers[key].pod["spec"].get("priority", 0)):
+            self.queue.add(key)
 
     async def _report(self, key: Key, worker: PodWorker) -> None:
         pod, ended = self._pod(key), worker.facts.ended
@@ -268,7 +277,10 @@ class Agent(Reconciler):
             return
         # Once the API shows the end, there is nothing to add.
         if pod and not (ended and is_finished(pod) and not _shows_running(pod)):
-            await self._set_status(pod, worker.status())
+            status = worker.status()
+            if self.devices:
+                self.devices.note_health(pod, status)
+            await self._set_status(pod, status)
         if not ended or (pod and not is_terminating(pod)):
             return
         await worker.runs.remove()

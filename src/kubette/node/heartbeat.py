@@ -1,10 +1,11 @@
 """Registers a node, and keeps its Lease and status fresh."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from kubette.api.ids import LEASES, NODES
-from kubette.api.objects import Key, Object, dig, uid_of
+from kubette.api.objects import Key, Object, dig, put, uid_of
+from kubette.api.quantity import Quantity
 from kubette.api.status import ApiError, Conflict
 from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant, Renewal
@@ -41,6 +42,8 @@ class Heartbeat(Reconciler):
         self._renewed: Instant = 0
         self._health = Health()
         self._cidrs: list[str] = []
+        self._devices: Mapping[str, tuple[int, int]] = {}
+        self.features: list[str] = []
         self.node: Object = {}
         """As it was last seen."""
 
@@ -82,6 +85,12 @@ class Heartbeat(Reconciler):
             self._connected()
         return self.node
 
+    def offer(self, devices: Mapping[str, tuple[int, int]]) -> None:
+        """Of each resource that a plugin offers, all devices and the healthy ones."""
+        before, self._devices = self._devices, devices
+        if self.node and devices != before:
+            self.queue.add(self._key)
+
     def resume(self) -> None:
         self.queue.add(self._key)
         self.queue.add(self._lease_key)
@@ -101,7 +110,11 @@ class Heartbeat(Reconciler):
             return _after(self.clock.now(), RENEW_SECONDS)
 
     def _status(self, old: Object, heartbeat: Instant) -> Object:
-        return node_status(old, self._spec, self._machine, self._version, self._health, heartbeat)
+        status = node_status(old, self._spec, self._machine, self._version, self._health, heartbeat)
+        for resource, counts in self._devices.items():
+            status["capacity"][resource], status["allocatable"][resource] = (str(Quantity.of(n)) for n in counts)
+        put(status, "declaredFeatures", self.features)
+        return status
 
     async def _report(self) -> Instant:
         await self._take_cidrs()

@@ -18,7 +18,7 @@ from kubette.node.oci.engine import finishes
 from kubette.node.oci.helper_client import HelperGone
 from kubette.node.oci.node import Node
 from kubette.node.oci.sandbox import Sandbox
-from kubette.node.oci.spec import ContainerStdio, container_spec, refuse_nul
+from kubette.node.oci.spec import ContainerStdio, cdi_names, container_spec, refuse_nul
 from kubette.node.oci.users import read_in_root, resolve_user
 from kubette.node.runtime import (
     ContainerConfig,
@@ -84,8 +84,13 @@ class Container:
             cgroup=self.cgroup,
             pid_namespace=pid_namespace,
         )
+        if names := cdi_names(config):
+            from kubette.node.devices.cdi_edits import apply_edits
+            from kubette.node.devices.cdi_specs import edits_for
+
+            apply_edits(spec, await asyncio.to_thread(edits_for, names, self.node.cdi_directories))
         (self.bundle / "config.json").write_text(json.dumps(spec))
-        self._update(user=ContainerUser(user.uid, user.gid, user.groups))
+        self._update(user=ContainerUser(user.uid, user.gid, spec["process"]["user"]["additionalGids"]))
 
     def resize(self, resources: Resources) -> None:
         if self.status.state == "created":

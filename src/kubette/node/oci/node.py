@@ -1,6 +1,7 @@
 """What the sandboxes and containers of a node have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from kubette.base.clock import Clock
@@ -20,3 +21,4 @@ class Node(NamedTuple):
     clock: Clock
     tasks: Tasks
     exited: Callable[[ContainerStatus], None]
+    cdi_directories: Sequence[Path] = ()

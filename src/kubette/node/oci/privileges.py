@@ -53,15 +53,22 @@ def devices(wanted: Sequence[Device], *, privileged: bool) -> tuple[list[dict[st
     return [{"path": path, **node} for path, node in nodes.items()], rules
 
 
+def device_facts(facts: os.stat_result) -> dict[str, Any] | None:
+    """As config.json states a device. None for any other file."""
+    if not (kind := {stat.S_IFCHR: "c", stat.S_IFBLK: "b"}.get(stat.S_IFMT(facts.st_mode))):
+        return None
+    numbers = {"type": kind, "major": os.major(facts.st_rdev), "minor": os.minor(facts.st_rdev)}
+    return numbers | {"fileMode": stat.S_IMODE(facts.st_mode), "uid": facts.st_uid, "gid": facts.st_gid}
+
+
 def _device_nodes(source: Path, target: str) -> Iterator[tuple[str, dict[str, Any]]]:
     try:
         facts = source.lstat()
         children = list(source.iterdir()) if stat.S_ISDIR(facts.st_mode) else []
     except (FileNotFoundError, PermissionError):
         return
-    if kind := {stat.S_IFCHR: "c", stat.S_IFBLK: "b"}.get(stat.S_IFMT(facts.st_mode)):
-        numbers = {"type": kind, "major": os.major(facts.st_rdev), "minor": os.minor(facts.st_rdev)}
-        yield target, numbers | {"fileMode": stat.S_IMODE(facts.st_mode), "uid": facts.st_uid, "gid": facts.st_gid}
+    if node := device_facts(facts):
+        yield target, node
     for child in children:
         if str(child) not in _OWN_DEVICES:
             yield from _device_nodes(child, f"{target}/{child.name}")

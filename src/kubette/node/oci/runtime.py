@@ -6,6 +6,7 @@ import shutil
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from kubette.api.streams import Console
@@ -81,8 +82,9 @@ class OciRuntime:
         network: PodNetwork,
         images: ImageStore,
         clock: Clock,
+        cdi: Sequence[Path] = (),
     ) -> None:
-        self._node = Node(helper, engine, NodeCgroups(helper.cgroups), abilities, clock, Tasks(), self._exited)
+        self._node = Node(helper, engine, NodeCgroups(helper.cgroups), abilities, clock, Tasks(), self._exited, cdi)
         self._helper = helper
         self._network = network
         self._images = images
@@ -100,10 +102,17 @@ class OciRuntime:
     @classmethod
     @asynccontextmanager
     async def running(
-        cls, helper: Helper, network: PodNetwork, images: ImageStore, clock: Clock, *, program: str | None = None
+        cls,
+        helper: Helper,
+        network: PodNetwork,
+        images: ImageStore,
+        clock: Clock,
+        *,
+        program: str | None = None,
+        cdi: Sequence[Path] = (),
     ) -> AsyncIterator[Self]:
         """Take over what an earlier run left on the node. `program` is crun if that is installed, else runc."""
-        runtime = cls(helper, Engine(helper, program), await Abilities.of(helper), network, images, clock)
+        runtime = cls(helper, Engine(helper, program), await Abilities.of(helper), network, images, clock, cdi)
         async with runtime._node.tasks:
             runtime._node.tasks.on_close(runtime._deputy.close)
             await runtime._take_over()

@@ -82,6 +82,12 @@ def process_spec(
     return process
 
 
+def cdi_names(config: ContainerConfig) -> list[str]:
+    """Older device plugins name theirs in annotations."""
+    lists = (value for key, value in config.annotations.items() if key.startswith("cdi.k8s.io/"))
+    return list(dict.fromkeys([*config.cdi_devices, *(name for names in lists for name in names.split(","))]))
+
+
 def refuse_nul(texts: list[str]) -> None:
     """The OCI runtime would silently cut the text short there."""
     if any("\0" in text for text in texts):
