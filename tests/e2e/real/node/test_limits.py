@@ -116,7 +116,7 @@ def test_a_runtime_class_chooses_the_runtime_and_adds_overhead(k8s):
     k8s.create(kind | {"metadata": {"name": "unknown"}, "handler": "no-such-handler"})
     limited = container("main", "exec sleep 600", resources=resources(cpu="500m", memory="64Mi"))
     start(k8s, "heavy", limited, runtimeClassName="heavy")
-    start(k8s, "unknown", limited, runtimeClassName="unknown")
+    start(k8s, "unknown", container("main", "true"), runtimeClassName="unknown")
     assert 'no runtime for "no-such-handler" is configured' in complaint(k8s, "unknown", "FailedCreatePodSandBox")
     [(_, own, pod, _)] = inspect(k8s, "heavy")
     assert (own[:2], pod[:2]) == ([str(64 * MIB), "50000"], [str(80 * MIB), "60000"])
