@@ -76,8 +76,7 @@ def test_selectors_constraints_alternatives_and_configuration(k8s, rack):
     assert given(found) == [("large", "c"), ("helper/recent", "d"), ("helper/recent", "e")]
     allocation = found["status"]["allocation"]
     assert allocation["devices"]["config"] == [
-        rack.config("class", source="FromClass", requests=["large"]),
-        rack.config("class", source="FromClass", requests=["helper/recent"]),
+        rack.config("class", source="FromClass", requests=["large", "helper/recent"]),
         rack.config("all", source="FromClaim"),
         rack.config("helper/recent", source="FromClaim", requests=["helper/recent"]),
     ]

@@ -16,6 +16,7 @@ from kubette.control.triggers import Trigger
 from kubette.node.admission import Claim, claim_of, refusal, refusal_under_pressure
 from kubette.node.allocation import as_allocated, reported_by, resize_refusal
 from kubette.node.devices.service import Devices
+from kubette.node.drivers import Drivers, DriverSite
 from kubette.node.features import declared_features, feature_refusal
 from kubette.node.health.monitor import Monitor
 from kubette.node.health.preemption import make_room
@@ -64,6 +65,11 @@ class Agent(Reconciler):
         self._fields = f"spec.nodeName={spec.name}"
         self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
         self.placer = placer_for(spec, host, machine, context.gates, self._revisit)
+        self.plugins = PluginWatcher(host.disk.kubelet_dir, self.tasks) if host.disk else None
+        self._drivers = None
+        if self.plugins and host.disk:
+            site = DriverSite(context, spec.name, host.disk.kubelet_dir, host.runtime.files, self.hasten)
+            self._drivers = Drivers(site, self.plugins, self.events)
         self._parts = Parts(
             spec,
             host,
@@ -77,9 +83,9 @@ class Agent(Reconciler):
             self._reallocate,
             self.placer,
             machine.other_addresses,
+            self._drivers,
         )
         self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
-        self.plugins = PluginWatcher(host.disk.kubelet_dir, self.tasks) if host.disk else None
         self.workers: dict[Key, PodWorker] = {}
         self.devices = host.disk and Devices(
             context, host.disk.kubelet_dir, self.placer, self.workers, self._heartbeat.offer
@@ -108,6 +114,10 @@ class Agent(Reconciler):
         if disk := self.host.disk:
             for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
                 await asyncio.to_thread(disk.tear_down, uid)
+        if self._drivers and self.devices:
+            self.devices.pod_resources.claims = self._drivers.resources_of
+            for each in self._drivers.pods():
+                self.queue.add(_work_key(*each))
         self.pods.observe(self._note_claim)
         if path := self.spec.config.static_pod_path:
             self._static.scan(Path(path), self._read_pod)
@@ -201,6 +211,8 @@ class Agent(Reconciler):
                 await self.host.runtime.remove_sandbox(sandbox.id)
             if self._left_over.pop(key, None) and self.host.disk:
                 await asyncio.to_thread(self.host.disk.tear_down, key.name.rpartition("_")[2])
+            if self._drivers:
+                self._drivers.release(key.name.rpartition("_")[2])
             await self._mirror(key)
             return False
         is_new = key not in self._claims and key not in self._left_over
@@ -281,7 +293,7 @@ class Agent(Reconciler):
             if self.devices:
                 self.devices.note_health(pod, status)
             await self._set_status(pod, status)
-        if not ended or (pod and not is_terminating(pod)):
+        if not (ended and worker.is_released) or (pod and not is_terminating(pod)):
             return
         await worker.runs.remove()
         if pod is None:

@@ -22,7 +22,7 @@ from kubette.node.host import Images
 from kubette.node.images.credentials import credentials_for
 from kubette.node.lifecycle import NEVER, Slot, containers_of
 from kubette.node.parts import Parts
-from kubette.node.references import ConfigError, data_of
+from kubette.node.references import ConfigError, NotYet, data_of
 from kubette.node.resolver import read_resolv_conf
 from kubette.node.runtime import (
     ContainerConfig,
@@ -34,7 +34,7 @@ from kubette.node.runtime import (
     SandboxStatus,
 )
 from kubette.node.security import NodeTraits, require_non_root, security_context
-from kubette.node.volumes.sources import Scratch, Sources, Volume, mount_failure
+from kubette.node.volumes.sources import Csi, Scratch, Sources, Volume, mount_failure
 
 _T = TypeVar("_T")
 
@@ -43,6 +43,10 @@ _API_SERVICE = Key("default", "kubernetes")
 
 class NotLaunched(Exception):
     """Its arguments are the reason and the message that the pod shows."""
+
+
+class Awaited(NotLaunched):
+    """Nothing has gone wrong so far."""
 
 
 class _Written(NamedTuple):
@@ -93,13 +97,16 @@ class Launcher:
         try:
             self._stale = False
             volumes = await self._sources.volumes(placement)
+            for name, volume in volumes.items():
+                if isinstance(volume, Csi) and self._parts.drivers:
+                    volumes[name] = await self._parts.drivers.csi.publish(pod, name, volume)
             if disk:
                 group = dig(pod, "spec", "securityContext", "fsGroup")
                 places = await asyncio.to_thread(disk.set_up, uid_of(pod), volumes, group, first=not self._written)
                 await self._mount_memory(volumes, places, group)
         except ConfigError as error:
             self._stale = self._following = True
-            raise NotLaunched("FailedMount", str(error)) from None
+            raise (Awaited if isinstance(error, NotYet) else NotLaunched)("FailedMount", str(error)) from None
         self._written = _Written(volumes, metadata)
 
     async def _mount_memory(self, volumes: dict[str, Volume], places: dict[str, Path], group: int | None) -> None:
@@ -111,6 +118,17 @@ class Launcher:
                     await mount(places[name], volume.page_size or volume.size, group)
                 except RuntimeFailure as error:
                     raise mount_failure(name, error) from None
+
+    async def prepare_devices(self, pod: Object) -> None:
+        try:
+            if "resourceClaims" in pod["spec"] and self._parts.host.disk:
+                if self._parts.drivers is None:
+                    raise ConfigError("this node does not support resource claims")
+                await self._parts.drivers.dra.prepare(pod)
+        except ConfigError as error:
+            raise NotLaunched(
+                "FailedPrepareDynamicResources", f"Failed to prepare dynamic resources: {error}"
+            ) from None
 
     async def release(self, uid: str) -> None:
         self._parts.references.release(self._on_change)
@@ -199,6 +217,8 @@ class Launcher:
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
         config = container_config(pod, slot, env, mounts, pid_target=pid_target, node=await self._traits())
+        if "resourceClaims" in pod["spec"] and self._parts.drivers:
+            config = config._replace(cdi_devices=self._parts.drivers.dra.cdi_devices(pod, slot.spec))
         return await self._parts.placer.configure(pod, slot.spec, config)
 
     async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:

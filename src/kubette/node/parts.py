@@ -9,6 +9,7 @@ from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.control.events import Recorder
+from kubette.node.drivers import Drivers
 from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.lifecycle import Waiting
@@ -31,6 +32,8 @@ class Parts(NamedTuple):
     """Gives a pod that is being resized what its spec now asks for, or says why not."""
     placer: Placer
     other_addresses: Sequence[str] = ()
+    drivers: Drivers | None = None
+    """None on a node that has no plugins."""
 
     @property
     def config(self) -> KubeletConfig:

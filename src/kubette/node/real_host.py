@@ -40,9 +40,8 @@ class RealHost:
 
 
 def unsupported(pod: Object, container: Object) -> Iterator[str]:
-    spec, security = pod["spec"], security_context(pod, container)
+    security = security_context(pod, container)
     asked = {
-        "resourceClaims": spec.get("resourceClaims"),
         "volumeDevices": container.get("volumeDevices"),
         "appArmorProfile": dig(security, "appArmorProfile", "type", default="Unconfined") != "Unconfined",
     }

@@ -15,6 +15,10 @@ class ConfigError(Exception):
     """A pod asks for something that is not there or cannot be. The message is fit for its status."""
 
 
+class NotYet(ConfigError):
+    """What is missing is on its way, so it is worth a warning only if it takes long."""
+
+
 def data_of(resource: ResourceId, obj: Object) -> dict[str, bytes]:
     """All the entries of a ConfigMap or Secret."""
     texts, encoded = (None, obj.get("data")) if resource == SECRETS else (obj.get("data"), obj.get("binaryData"))

@@ -290,6 +290,9 @@ class NodeFiles(Protocol):
     async def mount_huge_pages(self, directory: Path, page_size: int, group: int | None) -> None:
         """Put a hugetlbfs there, in the same way."""
 
+    async def open_directory(self, directory: Path) -> int:
+        """A descriptor of it as containers get it, with what pods have mounted there."""
+
     async def rotate_logs(self, limits: LogLimits) -> None:
         """Keep the log of every container within the limits, until cancelled."""
 

@@ -9,6 +9,10 @@ _PULL_ERROR_SHOWN = 1
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 122
 
 
+def retry_delay(failures: int) -> float:
+    return float(min(_FIRST_RETRY * 2 ** min(failures - 1, 10), _LONGEST_RETRY))
+
+
 class Setback(NamedTuple):
     waiting: Waiting
     at: Instant
@@ -20,7 +24,7 @@ class Setback(NamedTuple):
     def after(cls, earlier: "Setback | None", waiting: Waiting, now: Instant, image: str = "") -> "Setback":
         failures = earlier.failures + 1 if earlier else 1
         # What a pod as a whole waits for, such as a claim, mostly comes soon.
-        delay = back_off(failures) if image else min(_FIRST_RETRY * 2 ** min(failures - 1, 10), _LONGEST_RETRY)
+        delay = back_off(failures) if image else retry_delay(failures)
         return cls(waiting, now, failures, now + delay, image)
 
     @property

@@ -8,7 +8,7 @@ from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
 from kubette.node.containers import Containers
 from kubette.node.downward import Placement
-from kubette.node.launcher import Launcher, NotLaunched
+from kubette.node.launcher import Awaited, Launcher, NotLaunched
 from kubette.node.lifecycle import (
     NEVER,
     Slot,
@@ -31,6 +31,7 @@ from kubette.rules.pods import is_finished
 _DEADLINE_EXCEEDED = Waiting("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
 _MEASURE_SECONDS = 10
 _UNSEEN_SECONDS = 2
+_QUIET_TRIES = 8
 
 
 def _inputs(pod: Object) -> list[object]:
@@ -58,6 +59,11 @@ class PodWorker:
         self.facts = Facts((), parts.host.runtime.name, parts.address, since, other_host_ips=parts.other_addresses)
         if parts.host.disk and has_storage_limits(pod):
             self._measure_at = now + _MEASURE_SECONDS
+
+    @property
+    def is_released(self) -> bool:
+        """Whether no driver has anything left to undo for it."""
+        return not (self._parts.drivers and self._parts.drivers.holds(uid_of(self.pod)))
 
     def status(self) -> Object:
         return pod_status(self.pod, self.facts, self._parts.clock.now())
@@ -155,8 +161,9 @@ class PodWorker:
                 await self._prepare()
                 self._setback = None
             except NotLaunched as failure:
-                self._parts.events.warning(self.pod, *failure.args)
                 self._setback = Setback.after(self._setback, Waiting(*failure.args), now)
+                if not isinstance(failure, Awaited) or self._setback.failures > _QUIET_TRIES:
+                    self._parts.events.warning(self.pod, *failure.args)
         wake = self._setback.retry_at if self._setback else self._launcher.stale_at
         # Volumes that cannot be brought up to date keep what they hold, and the pod runs on.
         if self.runs.sandbox and self._launcher.has_volumes:
@@ -165,6 +172,7 @@ class PodWorker:
         return wake
 
     async def _prepare(self) -> None:
+        await self._launcher.prepare_devices(self.pod)
         await self._launcher.mount(self._placement)
         if self.runs.sandbox is None:
             await self.runs.stop()
@@ -179,6 +187,11 @@ class PodWorker:
         if self._containers.busy:
             return self._stop_by if now < self._stop_by else NEVER
         await self.runs.stop()
-        await self._launcher.release(uid_of(self.pod))
+        await self._launcher.release(uid := uid_of(self.pod))
+        if drivers := self._parts.drivers:
+            drivers.release(uid, self._changed, self.pod)
+            # A final phase frees the pod's devices for the next one.
+            if drivers.holds(uid, only_devices=True):
+                return NEVER
         self.facts = self.facts._replace(ended=True)
         return NEVER

@@ -1,5 +1,6 @@
 """What the API, the controllers and the scheduler all have to know of claims, volumes and their classes."""
 
+import hashlib
 from collections.abc import Iterable
 
 from kubette.api.objects import Key, Object, annotations_of, controller_of, dig, key_of, name_of, namespace_of, uid_of
@@ -98,3 +99,11 @@ def why_not_owned(claim: Object, pod: Object) -> str:
 
 def with_annotations(obj: Object, annotations: dict[str, str]) -> Object:
     return obj | {"metadata": obj["metadata"] | {"annotations": {**annotations_of(obj), **annotations}}}
+
+
+def attachment_name(csi: Object, node_name: str) -> str:
+    return "csi-" + hashlib.sha256(f"{csi['volumeHandle']}{csi['driver']}{node_name}".encode()).hexdigest()
+
+
+def name_on_node(csi: Object) -> str:
+    return f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}"

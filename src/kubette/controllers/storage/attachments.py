@@ -1,6 +1,5 @@
 """Asks CSI drivers, through VolumeAttachments, to attach volumes to the nodes whose pods use them, and to detach."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +10,7 @@ from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.rules.pods import by_node, is_finished, node_name_of
-from kubette.rules.storage import claimant, claims_of, phase_of, volume_name
+from kubette.rules.storage import attachment_name, claimant, claims_of, name_on_node, phase_of, volume_name
 from kubette.rules.taints import taints_of
 
 _MANAGED = "volumes.kubernetes.io/controller-managed-attach-detach"
@@ -31,15 +30,6 @@ def _by_node(attachment: Object) -> tuple[str]:
 
 def _by_driver(volume: Object) -> tuple[str, ...]:
     return (volume["spec"]["csi"]["driver"],) if "csi" in volume["spec"] else ()
-
-
-def _attachment_name(csi: Object, node_name: str) -> str:
-    """Nodes work it out in the same way, to find the attachment."""
-    return "csi-" + hashlib.sha256(f"{csi['volumeHandle']}{csi['driver']}{node_name}".encode()).hexdigest()
-
-
-def _name_on_node(csi: Object) -> str:
-    return f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}"
 
 
 def _is_out_of_service(node: Object) -> bool:
@@ -111,7 +101,7 @@ class AttachDetach(Reconciler):
             each["spec"]["nodeName"]: each
             for each in self._of_volume.objects(key)
             # Those of other names are not this controller's. Without the volume, the prefix is all there is to go by.
-            if name_of(each).startswith(_attachment_name(csi, *_by_node(each)) if csi else "csi-")
+            if name_of(each).startswith(attachment_name(csi, *_by_node(each)) if csi else "csi-")
         }
         now = self.clock.now()
         unwanted = {name: earlier.get(name, now) for name in attachments if name not in wanted}
@@ -152,7 +142,7 @@ class AttachDetach(Reconciler):
 
     async def _attach(self, name: str, csi: Object, node_name: str) -> Object:
         spec = {"attacher": csi["driver"], "nodeName": node_name, "source": {"persistentVolumeName": name}}
-        attachment = {"metadata": {"name": _attachment_name(csi, node_name)}, "spec": spec}
+        attachment = {"metadata": {"name": attachment_name(csi, node_name)}, "spec": spec}
         return await self.client.create(VOLUME_ATTACHMENTS, attachment)
 
     async def _detach(self, attachment: Object, csi: Object | None, since: Instant) -> None:
@@ -164,7 +154,7 @@ class AttachDetach(Reconciler):
             forced = "timeout"
         elif node and _is_out_of_service(node):
             forced = "out-of-service"
-        elif csi and _name_on_node(csi) in dig(node, "status", "volumesInUse", default=()):
+        elif csi and name_on_node(csi) in dig(node, "status", "volumesInUse", default=()):
             return
         await self.client.delete(VOLUME_ATTACHMENTS, key_of(attachment), uid=uid_of(attachment))
         self._operations.observe(("volume_detach", "success"), waited)
@@ -175,7 +165,7 @@ class AttachDetach(Reconciler):
         if (node := self._nodes.get(Key("", node_name))) is None or _MANAGED not in annotations_of(node):
             return
         attached = {
-            _name_on_node(volume["spec"]["csi"]): volume
+            name_on_node(volume["spec"]["csi"]): volume
             for each in self._on_node.objects(node_name)
             if each["status"]["attached"] and not is_terminating(each)
             for volume in map(self._volumes.get, _by_volume(each))

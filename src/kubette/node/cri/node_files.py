@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,10 @@ class CriFiles:
     async def mount_huge_pages(self, directory: Path, page_size: int, group: int | None) -> None:
         with reported():
             self._system.mount_huge_pages(directory, page_size, group)
+
+    async def open_directory(self, directory: Path) -> int:
+        with reported():
+            return os.open(directory, os.O_RDONLY)
 
     async def rotate_logs(self, limits: LogLimits) -> None:
         while True:

@@ -32,6 +32,12 @@ class OciFiles:
         except OSError as error:
             raise RuntimeFailure(message_of(error)) from error
 
+    async def open_directory(self, directory: Path) -> int:
+        try:
+            return await self._helper.descriptor("open_path", path=directory)
+        except OSError as error:
+            raise RuntimeFailure(message_of(error)) from error
+
     async def rotate_logs(self, limits: LogLimits) -> None:
         while True:
             # Logs grow in real time, whatever the cluster's clock says.

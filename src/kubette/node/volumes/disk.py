@@ -16,14 +16,16 @@ from kubette.node.storage_limits import empty_dirs
 from kubette.node.volumes.files import (
     bytes_used,
     check_host_path,
-    is_shared_with,
     relative_path,
     replace_files,
     share_with_group,
     sub_path,
 )
 from kubette.node.volumes.mounted import unmount_below
-from kubette.node.volumes.sources import Files, Foreign, HostPath, Scratch, Volume, mount_failure
+from kubette.node.volumes.sources import Files, Foreign, HostPath, Published, Scratch, Volume, mount_failure
+
+CSI_VOLUMES = "volumes/kubernetes.io~csi"
+"""In a pod's directory. Only their drivers may take them down."""
 
 _SHARED_MEMORY = Path("/dev/shm")
 _LONGEST_TERMINATION_MESSAGE = 4096
@@ -66,7 +68,7 @@ class Disk:
         """Returns where each volume is. After the first time, only files are brought up to date. Raises ConfigError."""
         for name, volume in volumes.items():
             try:
-                if first or isinstance(volume, Files):
+                if (first and not isinstance(volume, Published)) or isinstance(volume, Files):
                     self._set_up(self._place(uid, name, volume), volume, group)
             except (ConfigError, OSError, ValueError) as error:
                 raise mount_failure(name, error) from None
@@ -77,16 +79,16 @@ class Disk:
             raise ConfigError(f"this node does not support volumes of the kind {volume.kind}")
         if isinstance(volume, HostPath):
             return self.kubelet_dir.here(volume.path)
+        if isinstance(volume, Published):
+            return volume.path
         on_disk = isinstance(volume, Scratch) and not volume.in_memory
         return (self._pods if on_disk else self._memory) / uid / "volumes" / name
 
     def _set_up(self, path: Path, volume: Volume, group: int | None) -> None:
         if isinstance(volume, HostPath):
             check_host_path(path, volume.type)
-            if group is None or volume.read_only or not volume.fs_group_policy:
-                return
-            if volume.fs_group_policy == "Always" or not is_shared_with(path, group):
-                share_with_group(path, group)
+            if group is not None and not volume.read_only and volume.fs_group_policy:
+                share_with_group(path, group, always=volume.fs_group_policy == "Always")
             return
         if not path.exists():
             path.mkdir(parents=True)
@@ -122,12 +124,13 @@ class Disk:
             if "$(" in expand(expression.replace("$$", ""), dict.fromkeys(known, "")):
                 raise ConfigError(f"missing value for a variable in subPathExpr {expression}")
             inside = expand(expression, known)
-        if inside and isinstance(volume, Scratch) and volume.in_memory:
+        fixed = isinstance(volume, Files) or (isinstance(volume, HostPath | Published) and volume.read_only)
+        read_only = fixed or bool(use.get("readOnly"))
+        if inside and (isinstance(volume, Published) or (isinstance(volume, Scratch) and volume.in_memory)):
             inside = str(relative_path(inside, "subPath"))
-            return Mount(str(path), use["mountPath"], bool(use.get("readOnly")), pinned=True, inside=inside)
-        fixed = isinstance(volume, Files) or (isinstance(volume, HostPath) and volume.read_only)
+            return Mount(str(path), use["mountPath"], read_only, pinned=True, inside=inside)
         source = sub_path(path, inside) if inside else path
-        return Mount(str(source), use["mountPath"], fixed or bool(use.get("readOnly")), pinned=bool(inside))
+        return Mount(str(source), use["mountPath"], read_only, pinned=bool(inside))
 
     def _message_file(self, uid: str, container: str, attempt: int) -> Path:
         return self._pods / uid / "messages" / f"{container}.{attempt}"
@@ -145,6 +148,10 @@ class Disk:
         return {name: bytes_used(path) for name, path in places.items() if path.exists()}
 
     def tear_down(self, uid: str) -> None:
-        for root in (self._pods, self._memory):
-            unmount_below(root / uid)
-            shutil.rmtree(root / uid, ignore_errors=True)
+        """All but the volumes of CSI drivers, which may still be mounted."""
+        for directory in (self._pods / uid, self._memory / uid):
+            unmount_below(directory, sparing=CSI_VOLUMES)
+            spared = directory / CSI_VOLUMES
+            beside = {*directory.glob("*"), *spared.parent.glob("*")} - {spared, spared.parent}
+            for path in beside if spared.exists() else [directory]:
+                shutil.rmtree(path, ignore_errors=True)

@@ -89,9 +89,9 @@ def sub_path(volume: Path, text: str) -> Path:
         raise ConfigError(str(error)) from None
 
 
-def _walk(root: Path) -> Iterator[tuple[int, str, os.stat_result]]:
+def _walk(root: Path | str, parent: int | None = None) -> Iterator[tuple[int, str, os.stat_result]]:
     """Each entry with its directory's descriptor. No link is followed."""
-    for _, directories, files, descriptor in os.fwalk(root):
+    for _, directories, files, descriptor in os.fwalk(root, dir_fd=parent):
         for name in (*directories, *files):
             with suppress(FileNotFoundError):
                 yield descriptor, name, os.stat(name, dir_fd=descriptor, follow_symlinks=False)
@@ -101,15 +101,24 @@ def bytes_used(root: Path) -> int:
     return sum({found.st_ino: found.st_blocks * 512 for _, _, found in _walk(root)}.values())
 
 
-def is_shared_with(root: Path, group: int) -> bool:
-    found = root.stat()
-    return found.st_gid == group and found.st_mode & _GROUP_DIRECTORY == _GROUP_DIRECTORY
+def share_with_group(root: Path, group: int, *, always: bool = True) -> None:
+    descriptor = os.open(root, os.O_DIRECTORY)
+    try:
+        share_opened(descriptor, group, always=always)
+    finally:
+        os.close(descriptor)
 
 
-def share_with_group(root: Path, group: int) -> None:
-    """What fsGroup does: the group owns all, may write all, and gets what is made later."""
+def share_opened(root: int, group: int, *, always: bool) -> None:
+    """What fsGroup does: the group owns all, may write all, and gets what is made later.
 
-    def share(name: str | Path, parent: int | None) -> None:
+    Unless `always`, a directory that is shared already is taken to be so throughout.
+    """
+    found = os.fstat(root)
+    if not always and found.st_gid == group and found.st_mode & _GROUP_DIRECTORY == _GROUP_DIRECTORY:
+        return
+
+    def share(name: str, parent: int) -> None:
         # Through a descriptor, so that a link put in the file's place is not followed.
         descriptor = os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         try:
@@ -119,8 +128,8 @@ def share_with_group(root: Path, group: int) -> None:
         finally:
             os.close(descriptor)
 
-    share(root := root.resolve(), None)
-    for parent, name, found in _walk(root):
+    share(".", root)
+    for parent, name, found in _walk(".", root):
         if stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode):
             with suppress(FileNotFoundError):
                 share(name, parent)

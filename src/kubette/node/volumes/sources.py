@@ -1,6 +1,7 @@
 """Works out what each volume of a pod holds, from the objects that it names."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from kubette.api.ids import (
@@ -16,6 +17,7 @@ from kubette.api.quantity import parse_quantity
 from kubette.api.status import ApiError
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
+from kubette.client.client import Client
 from kubette.node.downward import Placement, field_value, resource_value
 from kubette.node.environment import Find
 from kubette.node.lifecycle import NEVER, containers_of
@@ -57,17 +59,42 @@ class HostPath(NamedTuple):
     """Empty where fsGroup does not apply."""
 
 
+class Csi(NamedTuple):
+    """Its driver has yet to publish it."""
+
+    source: Object
+    read_only: bool
+    persistent: Object | None = None
+    """The PersistentVolume, unless the pod defines the volume itself."""
+
+
+class Published(NamedTuple):
+    """By a CSI driver. What is mounted there may show only to the runtime."""
+
+    path: Path
+    read_only: bool
+
+
 class Foreign(NamedTuple):
     """Of a kind that only a simulated node can pretend to have."""
 
     kind: str
 
 
-Volume: TypeAlias = Files | Scratch | HostPath | Foreign
+Volume: TypeAlias = Files | Scratch | HostPath | Csi | Published | Foreign
 
 
 def mount_failure(volume: str, why: object) -> ConfigError:
     return ConfigError(f'MountVolume.SetUp failed for volume "{volume}" : {why}')
+
+
+async def request_token(client: Client, pod: Object, audience: str, seconds: int) -> Object:
+    """Returns the `token`, which is bound to the pod, and its `expirationTimestamp`."""
+    bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
+    spec = {"expirationSeconds": seconds, "boundObjectRef": bound}
+    put(spec, "audiences", audience and [audience])
+    account = Key(namespace_of(pod), pod["spec"].get("serviceAccountName") or "default")
+    return dict((await client.act(SERVICE_ACCOUNTS, account, "token", {"spec": spec}))["status"])
 
 
 class Sources:
@@ -109,6 +136,8 @@ class Sources:
                 return Scratch(True, page_size=_page_size(placement.pod, source["medium"]))
             case "hostPath":
                 return HostPath(source["path"], source.get("type", ""))
+            case "csi" if self._parts.drivers:
+                return Csi(source, bool(source.get("readOnly")))
             case "configMap" | "secret" | "downwardAPI" | "projected":
                 files: dict[str, File] = {}
                 parts: list[Object] = source.get("sources", []) if kind == "projected" else [{kind: source}]
@@ -154,11 +183,7 @@ class Sources:
         terms = audience, seconds = wanted.get("audience", ""), wanted.get("expirationSeconds", 3600)
         now = self._parts.clock.now()
         if terms not in self._tokens or self._tokens[terms][1] <= now:
-            bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
-            spec = {"expirationSeconds": seconds, "boundObjectRef": bound}
-            put(spec, "audiences", audience and [audience])
-            account = Key(namespace_of(pod), pod["spec"].get("serviceAccountName") or "default")
-            issued = (await self._parts.client.act(SERVICE_ACCOUNTS, account, "token", {"spec": spec}))["status"]
+            issued = await request_token(self._parts.client, pod, audience, seconds)
             use = min((parse_time(issued["expirationTimestamp"]) - now) * _TOKEN_SHARE_USED, _LONGEST_TOKEN_USE)
             self._tokens[terms] = issued["token"].encode(), now + use
         return self._tokens[terms][0]
@@ -170,16 +195,19 @@ class Sources:
             raise ConfigError(f"PVC {key} was not created for this pod (pod is not owner)")
         if dig(claim, "status", "phase") != "Bound":
             raise ConfigError(f"PVC {key} is not bound")
-        spec = (await self._parts.client.get(PERSISTENT_VOLUMES, Key("", claim["spec"]["volumeName"])))["spec"]
+        persistent = await self._parts.client.get(PERSISTENT_VOLUMES, Key("", claim["spec"]["volumeName"]))
+        spec = persistent["spec"]
         if dig(spec, "claimRef", "uid", default=uid_of(claim)) != uid_of(claim):
             raise ConfigError(f"the volume of PVC {key} is bound to another claim")
         read_only = bool(source.get("readOnly"))
+        if "csi" in spec and self._parts.drivers:
+            return Csi(spec["csi"], read_only or bool(spec["csi"].get("readOnly")), persistent)
         if "hostPath" in spec:
             return HostPath(spec["hostPath"]["path"], spec["hostPath"].get("type", ""), read_only)
         if "local" in spec:
             policy = dig(pod, "spec", "securityContext", "fsGroupChangePolicy", default="Always")
             return HostPath(spec["local"]["path"], "Directory", read_only, policy)
-        return Foreign("PersistentVolume other than hostPath and local")
+        return Foreign("csi" if "csi" in spec else "PersistentVolume other than hostPath, local and csi")
 
 
 def _page_size(pod: Object, medium: str) -> int:

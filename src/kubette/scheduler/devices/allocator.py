@@ -1,12 +1,11 @@
 """Allocates a pod's ResourceClaims, and remembers what it has given until the cache shows it."""
 
-import asyncio
 from collections.abc import Callable, Iterator
-from weakref import WeakValueDictionary
 
 from kubette.api.ids import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from kubette.api.objects import Key, Object, dig, finalizers_of, is_terminating, key_of, uid_of
 from kubette.api.status import ApiError
+from kubette.base.tasks import Turns
 from kubette.client.client import Client
 from kubette.control.informers import Informers
 from kubette.rules.affinity import node_selector_test
@@ -68,7 +67,7 @@ class Allocator:
         self._slices, self._allocated = informers[RESOURCE_SLICES], self._claims.index(_by_device)
         self._holds: dict[Key, _Hold] = {}
         self._held: set[DeviceId] = set()
-        self._turns: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._turns = Turns()
         self._claims.observe(self._claim_changed)
 
     def _claim_changed(self, old: Object | None, new: Object | None) -> None:
@@ -164,7 +163,7 @@ class Allocator:
         """Write the allocations, and the pod as their consumer. Raises Unschedulable."""
         for key in device_claims_of(pod):
             # Pods that share a claim take turns, or most of their writes would conflict.
-            async with self._turns.setdefault(key, asyncio.Lock()):
+            async with self._turns[key]:
                 await self._commit(pod, await self._client.get(RESOURCE_CLAIMS, key), node)
 
     async def _commit(self, pod: Object, claim: Object, node: NodeInfo) -> None:

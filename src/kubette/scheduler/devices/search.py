@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kubette.api.objects import Key, Object, dig, key_of, put
+from kubette.api.objects import Key, Object, dig, key_of, name_of, put
 from kubette.control.cache import Cache
 from kubette.rules.taints import untolerated
 from kubette.scheduler.devices.inventory import Device, DeviceId, Pool
@@ -74,7 +74,7 @@ def _least(ways: Sequence[Way]) -> int:
 
 
 def _selects(way: Way, device: Device) -> bool:
-    class_name = way.device_class["metadata"]["name"]
+    class_name = name_of(way.device_class)
     for owner, holder in ((f"class {class_name}", way.device_class["spec"]), (f"claim {way.claim}", way.wish)):
         for index, selector in enumerate(holder.get("selectors", ())):
             if isinstance(verdict := device.verdict(selector["cel"]["expression"]), str):
@@ -193,10 +193,11 @@ def _constrained(device: Device, constraint: Object) -> Object | None:
 def allocation_for(claim: Object, chosen: Sequence[tuple[Way, Device]]) -> Object:
     """What goes in the claim's status."""
     ways = {way.name: way for way, _ in chosen}
+    classes = {name_of(way.device_class): way.device_class for way in ways.values()}
     from_classes = [
-        {"source": "FromClass", "requests": [name], **config}
-        for name, way in ways.items()
-        for config in way.device_class["spec"].get("config", ())
+        {"source": "FromClass", "requests": [name for name in ways if ways[name].device_class == each], **config}
+        for each in classes.values()
+        for config in each["spec"].get("config", ())
     ]
     from_claim = [
         {"source": "FromClaim", **config}

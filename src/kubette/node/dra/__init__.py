@@ -1,0 +1,1 @@
+"""Devices of resource claims. It is imported with the first driver, or the first pod that needs one."""
