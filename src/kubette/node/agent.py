@@ -31,14 +31,14 @@ from kubette.node.placement.assembly import placer_for
 from kubette.node.plugins import PluginWatcher
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
-from kubette.node.runtime import ContainerStatus, Machine, SandboxStatus
+from kubette.node.runtime import ContainerStatus, Machine, RuntimeFailure, SandboxStatus
 from kubette.node.static_pods import ReadPod, StaticPods, mirrored_uid
 from kubette.node.worker import PodWorker
 from kubette.rules.pods import is_finished
 
 log = logging.getLogger(__name__)
 
-_REPORT_RETRY_SECONDS = 10
+_REPORT_RETRY_SECONDS, _RUNTIME_RETRY_SECONDS = 10, 2
 
 
 def _work_key(namespace: str, name: str, uid: str) -> Key:
@@ -157,6 +157,15 @@ class Agent(Reconciler):
         self.hasten()
 
     async def reconcile(self, key: Key) -> Instant | None:
+        try:
+            return await self._advance(key)
+        except RuntimeFailure as error:
+            log.info("%s cannot go on with %s: %s", self.spec.name, key, error)
+            if worker := self.workers.get(key):
+                self.events.warning(worker.pod, "FailedKillPod" if worker.facts.ending else "FailedSync", str(error))
+            return self.clock.now() + _RUNTIME_RETRY_SECONDS
+
+    async def _advance(self, key: Key) -> Instant | None:
         if not self._has_swept:
             self._sweep()
         pod = self._pod(key)

@@ -51,12 +51,21 @@ class Changes:
             sandbox.update(
                 id=status["id"], ready=True, ips=[] if config.host_network else messages.addresses_of(status)
             )
-        except (RuntimeFailure, OSError):
+        except (RuntimeFailure, OSError) as error:
             self.erase(sandbox.directory)
+            if not isinstance(error, Unanswered):
+                with suppress(RuntimeFailure):
+                    await self._clear_away(config)
             raise
         self._inventory.sandboxes[sandbox.status.id] = sandbox
         self.share_out()
         return sandbox.status
+
+    async def _clear_away(self, pod: SandboxConfig) -> None:
+        for listed in (await self._inventory.listed())[0].values():
+            if listed["metadata"]["uid"] == pod.uid:
+                await self.remove_stray_sandbox(listed)
+        await self._release_pod(pod)
 
     async def stop_sandbox(self, sandbox: Sandbox) -> None:
         if sandbox.stopped:

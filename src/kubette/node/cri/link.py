@@ -88,6 +88,11 @@ class About(NamedTuple):
         return cls(version["runtime_name"], version["runtime_version"], handlers, strict, config)
 
     @property
+    def has_cdi(self) -> bool:
+        """CRI does not tell. containerd 1.6 has no such setting, and 1.7 has it off by default."""
+        return bool(self.config.get("enableCDI", not self.version.removeprefix("v").startswith("1.6.")))
+
+    @property
     def uses_systemd(self) -> bool:
         """Whether systemd makes its cgroups."""
         section = self.config.get("containerd") or {}

@@ -50,7 +50,7 @@ def sandbox_message(pod: SandboxConfig, owner: str, logs: Path) -> Message:
 
 
 def container_message(config: ContainerConfig, pod: SandboxConfig, owner: str, image: ImageStatus) -> Message:
-    # Before CRI had a field for them, runtimes read them from an annotation.
+    # The first runtimes with CDI read only an annotation.
     cdi = {"cdi.k8s.io/kubette": ",".join(config.cdi_devices)} if config.cdi_devices else {}
     return {
         "metadata": {"name": config.name, "attempt": config.attempt},
@@ -84,9 +84,11 @@ def mount_messages(mounts: Sequence[Mount]) -> list[Message]:
 
 
 def require_features(config: ContainerConfig, pod: SandboxConfig, runtime: About) -> None:
-    """A runtime passes over the fields that it does not know, and the container would be less confined than asked."""
+    """A runtime passes over the fields that it does not know, and the container would not be what was asked for."""
     recursive = runtime.handlers.get(pod.runtime_handler, {}).get("recursiveReadOnlyMounts")
+    cdi = bool(config.cdi_devices) or any(key.startswith("cdi.k8s.io/") for key in config.annotations)
     lacking = {
+        "CDI devices": cdi and not runtime.has_cdi,
         "supplementalGroupsPolicy: Strict": config.security.strict_groups and not runtime.strict_groups,
         "recursiveReadOnly": any(mount.recursive_read_only for mount in config.mounts) and not recursive,
     }
