@@ -15,6 +15,8 @@ def launch_detached(words: list[str]) -> None:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        # On Windows, a console of its own: the end of the terminal's would be its end too.
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
     assert child.stdout
     said = b""

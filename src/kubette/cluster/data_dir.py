@@ -34,7 +34,12 @@ class DataDir:
         """Create it, or check that this kubette can read what is there."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is not a directory. Choose another --data-dir")
+        is_new = not self.path.exists()
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if is_new and sys.platform == "win32":
+            from kubette.base.win32_access import restrict
+
+            restrict(self.path)
         marker = self.path / "format"
         if not marker.exists():
             write_atomically(marker, b"%d\n" % FORMAT_VERSION)

@@ -35,7 +35,12 @@ def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls
     for sysctl in dig(spec, "securityContext", "sysctls", default=()):
         if not is_allowed(sysctl["name"], unsafe_sysctls):
             return Waiting("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
-    if (system := dig(spec, "os", "name")) and system != labels.get("kubernetes.io/os"):
+    # The Node's label may have been changed by hand.
+    system = dig(node, "status", "nodeInfo", "operatingSystem") or labels.get("kubernetes.io/os")
+    if labels_of(pod).get("kubernetes.io/os", system) != system:
+        message = "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label"
+        return Waiting("PodOSSelectorNodeLabelDoesNotMatch", message)
+    if dig(spec, "os", "name", default=system) != system:
         return Waiting("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
     if lacking := shortfall(pod, node, others):
         return lacking

@@ -19,6 +19,7 @@ from kubette.node.runtime import (
     SandboxConfig,
 )
 from kubette.node.security import NodeTraits, security_of, with_options
+from kubette.node.windows.pods import sandbox_options
 from kubette.rules.cluster_network import CLUSTER_DOMAIN
 from kubette.rules.containers import all_containers
 from kubette.rules.qos import qos_class
@@ -61,6 +62,7 @@ def sandbox_config(pod: Object, attempt: int, dns: DnsConfig, cluster_domain: st
         ],
         host_users=spec.get("hostUsers", True),
         privileged=any(dig(container, "securityContext", "privileged") for container in all_containers(spec)),
+        windows=sandbox_options(pod),
     )
 
 

@@ -35,6 +35,7 @@ from kubette.node.runtime import (
 )
 from kubette.node.security import NodeTraits, require_non_root, security_context
 from kubette.node.volumes.sources import Csi, Scratch, Sources, Volume, mount_failure
+from kubette.node.windows import pods as windows
 
 _T = TypeVar("_T")
 
@@ -186,8 +187,9 @@ class Launcher:
         if lacking := self._parts.host.unsupported(pod, slot.spec):
             raise NotLaunched("CreateContainerConfigError", f"this node does not support {'; '.join(lacking)}")
         image = await self._image(pod, slot, self._parts.host.images_for(pod, slot.spec, failures))
+        on_windows = (await runtime.machine()).operating_system == "windows"
         try:
-            require_non_root(pod, slot.spec, image)
+            (windows.check_container if on_windows else require_non_root)(pod, slot.spec, image)
             await self._cover(placement)
             container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot, pid_target))
         except (ConfigError, ApiError, InvalidMount) as error:
@@ -199,7 +201,10 @@ class Launcher:
         if limited and not (await runtime.machine()).enforces_limits:
             message = f"The container runs without its {' and '.join(limited)} limit: see `kubette doctor` on its node."
             events.warning(pod, "LimitsNotEnforced", message, slot.field_path)
-        if self._parts.host.disk and security_context(pod, slot.spec).get("seLinuxOptions"):
+        if on_windows and (ignored := windows.linux_settings(pod, slot.spec)):
+            message = f"This node runs Windows, so these have no effect: {', '.join(ignored)}"
+            events.warning(pod, "LinuxSettingsIgnored", message, slot.field_path)
+        elif self._parts.host.disk and security_context(pod, slot.spec).get("seLinuxOptions"):
             message = "This node does not label containers, so seLinuxOptions are not enforced"
             events.warning(pod, "SELinuxNotEnforced", message, slot.field_path)
         events.normal(pod, "Created", f"Created container: {slot.name}", slot.field_path)

@@ -111,6 +111,8 @@ def allocatable_of(capacity: dict[str, str], config: KubeletConfig) -> dict[str,
 def new_node(spec: NodeSpec, machine: Machine, runtime: str) -> Object:
     platform = {"os": machine.operating_system, "arch": machine.architecture}
     labels = {f"{prefix}kubernetes.io/{key}": value for prefix in ("", "beta.") for key, value in platform.items()}
+    if machine.operating_system == "windows":
+        labels["node.kubernetes.io/windows-build"] = ".".join(machine.kernel_version.split(".")[:3])
     node: Object = {
         "metadata": {
             "name": spec.name,

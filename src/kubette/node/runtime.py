@@ -69,6 +69,15 @@ class Resources(NamedTuple):
     """Set as a container starts, and no lower than the node may."""
 
 
+class WindowsOptions(NamedTuple):
+    """They mean nothing on Linux."""
+
+    user_name: str = ""
+    """The image's user, if empty."""
+    credential_spec: str = ""
+    host_process: bool = False
+
+
 class SandboxConfig(NamedTuple):
     name: str
     namespace: str
@@ -98,6 +107,7 @@ class SandboxConfig(NamedTuple):
     """Whether any of its containers is."""
     ports: Sequence[PortMapping] = ()
     """Its hostPorts, for a runtime that makes the pod's network."""
+    windows: WindowsOptions = WindowsOptions()
 
 
 class SandboxStatus(NamedTuple):
@@ -140,6 +150,7 @@ class Security(NamedTuple):
     strict_groups: bool = False
     """The groups that the image gives its user are left out."""
     unmasked_proc: bool = False
+    windows: WindowsOptions = WindowsOptions()
 
 
 class Device(NamedTuple):

@@ -7,6 +7,7 @@ from kubette.api.objects import Object, dig
 from kubette.node.pod_status import described
 from kubette.node.references import ConfigError
 from kubette.node.runtime import ImageStatus, Mount, Security
+from kubette.node.windows.pods import container_options
 
 
 class NodeTraits(NamedTuple):
@@ -55,6 +56,7 @@ def security_of(pod: Object, container: Object, node: NodeTraits) -> Security:
         seccomp_file=str(node.directory.absolute() / "seccomp" / file) if file else "",
         strict_groups=context.get("supplementalGroupsPolicy") == "Strict",
         unmasked_proc=context.get("procMount") == "Unmasked",
+        windows=container_options(pod, container),
     )
 
 

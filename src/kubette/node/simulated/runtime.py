@@ -45,6 +45,7 @@ _INODES, _MOST_PROCESSES = 6_553_600, 32_768
 _NODE_ADDRESSES, _SPARE_POD_ADDRESSES = IPv4Address("198.18.0.1"), IPv4Address("100.64.0.0")
 # Not root, so that runAsNonRoot passes as it would with the image that the pod's author had in mind.
 _IMAGE_USER = "65532"
+_SERVER_2022 = "10.0.20348.0"
 
 
 def _digest(*parts: object) -> str:
@@ -118,6 +119,7 @@ class SimulatedRuntime:
             self._machine.memory,
             100 * _GIB,
             self._machine.os,
+            kernel_version=_SERVER_2022 if self._machine.os == "windows" else "",
             os_image="Simulated",
             address=str(_NODE_ADDRESSES + self._number),
             huge_pages=self._machine.huge_pages,

@@ -129,8 +129,11 @@ class Disk:
         if inside and (isinstance(volume, Published) or (isinstance(volume, Scratch) and volume.in_memory)):
             inside = str(relative_path(inside, "subPath"))
             return Mount(str(path), use["mountPath"], read_only, pinned=True, inside=inside)
-        source = sub_path(path, inside) if inside else path
+        source = self._sub_path(path, inside) if inside else path
         return Mount(str(source), use["mountPath"], read_only, pinned=bool(inside))
+
+    def _sub_path(self, volume: Path, inside: str) -> Path:
+        return sub_path(volume, inside)
 
     def _message_file(self, uid: str, container: str, attempt: int) -> Path:
         return self._pods / uid / "messages" / f"{container}.{attempt}"

@@ -1,0 +1,1 @@
+"""What is particular to a Windows node. All of it can be imported anywhere."""
