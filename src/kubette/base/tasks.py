@@ -64,6 +64,23 @@ class BackOff:
         return self._pause
 
 
+async def despite_crashes(
+    job: Callable[[], Awaitable[None]],
+    name: str,
+    now: Callable[[], float] = time.monotonic,
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+) -> None:
+    """Run a job until it ends without an error."""
+    back_off = BackOff()
+    while True:
+        try:
+            return await job()
+        except Exception:
+            pause = back_off.after_crash(now())
+            log.exception("%s crashed, and restarts in %g s", name, pause)
+        await sleep(pause)
+
+
 class Tasks:
     """Owns background tasks: logs those that fail, and cancels the rest when closed."""
 
@@ -94,18 +111,7 @@ class Tasks:
 
     def keep(self, job: Callable[[], Awaitable[None]], name: str) -> asyncio.Task[None]:
         """Spawn a lasting job, and run it again whenever it crashes."""
-
-        async def run() -> None:
-            back_off = BackOff()
-            while True:
-                try:
-                    return await job()
-                except Exception:
-                    pause = back_off.after_crash(time.monotonic())
-                    log.exception("%s crashed, and restarts in %g s", name, pause)
-                await asyncio.sleep(pause)
-
-        return self.spawn(run(), name)
+        return self.spawn(despite_crashes(job, name), name)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._running.discard(task)

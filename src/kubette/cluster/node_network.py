@@ -1,6 +1,7 @@
 """Starts all that the network runs for one real node, on this machine or on one that has joined."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from kubette.api.ids import INGRESSES
@@ -84,17 +85,20 @@ async def _start_for_node(
 
         await conceal_metadata(namespace, settings.concealed, context.tasks)
     else:
-        context.tasks.spawn(remove_table(namespace, METADATA_TABLE), "ending an earlier run's concealment")
+        context.tasks.keep(partial(remove_table, namespace, METADATA_TABLE), "ending an earlier run's concealment")
     return _Network(dns, policies, node, fabric, link)
 
 
 def _start_for_machine(context: Context, fabric: Fabric, settings: NetworkSettings) -> None:
     ApiAccess(context, fabric, settings).start()
     Publisher(context, fabric, settings).start()
-    context.tasks.spawn(provide_egress(fabric, find_program(PROGRAM)), "egress")
+    context.tasks.keep(partial(provide_egress, fabric, find_program(PROGRAM)), "egress")
 
 
 def _start_gateway(context: Context, namespace: NetworkNamespace) -> None:
-    from kubette.network.ingress.gateway import Gateway
+    async def start() -> None:
+        from kubette.network.ingress.gateway import Gateway
 
-    Gateway(context, namespace).start()
+        Gateway(context, namespace).start()
+
+    context.clock.count(context.tasks.keep(start, label := "the start of the Ingress gateway"), label)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from kubette.api.ids import NODES, PODS
@@ -121,9 +122,9 @@ class Agent(Reconciler):
         self.pods.observe(self._note_claim)
         if path := self.spec.config.static_pod_path:
             self._static.scan(Path(path), self._read_pod)
-            self.tasks.spawn(self._static.follow(Path(path), self._read_pod), "reading static pods")
+            self.tasks.keep(partial(self._static.follow, Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
-            self.tasks.spawn(files.rotate_logs(self.spec.config.log_limits), "rotating logs")
+            self.tasks.keep(partial(files.rotate_logs, self.spec.config.log_limits), "rotating logs")
         if self.plugins and self.devices:
             await self.devices.start(self.plugins)
             self.plugins.start()

@@ -1,12 +1,12 @@
 """What the pods of one node share."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
 
 from kubette.api.objects import Object
 from kubette.base.clock import Clock
-from kubette.base.tasks import Tasks
+from kubette.base.tasks import Tasks, despite_crashes
 from kubette.client.client import Client
 from kubette.control.events import Recorder
 from kubette.node.drivers import Drivers
@@ -39,8 +39,8 @@ class Parts(NamedTuple):
     def config(self) -> KubeletConfig:
         return self.spec.config
 
-    def spawn(self, job: Coroutine[Any, Any, None], label: str) -> asyncio.Task[None]:
-        """A background task that `settle` waits for, except while it sleeps."""
-        task = self.tasks.spawn(job, label)
+    def keep(self, job: Callable[[], Awaitable[None]], label: str) -> asyncio.Task[None]:
+        """A job that runs again if it crashes, and that `settle` waits for, except while it sleeps."""
+        task = self.tasks.spawn(despite_crashes(job, label, self.clock.now, self.clock.sleep), label)
         self.clock.count(task, label)
         return task

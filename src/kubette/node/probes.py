@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from kubette.api.objects import Object
 from kubette.base.clock import Instant, Renewal
@@ -65,7 +66,7 @@ class Probes:
     def _begin(self, *purposes: Purpose) -> None:
         for purpose in purposes:
             if probe := self._slot.spec.get(f"{purpose}Probe"):
-                self._tasks[purpose] = self._parts.spawn(self._repeat(purpose, probe), f"{purpose} probes")
+                self._tasks[purpose] = self._parts.keep(partial(self._repeat, purpose, probe), f"{purpose} probes")
 
     async def _repeat(self, purpose: Purpose, probe: Object) -> None:
         clock, handler = self._parts.clock, aimed(_expanded(probe, self._slot.spec), self._slot.spec, self._address)

@@ -119,20 +119,22 @@ class Container:
                 await self._release()
                 self._end(exit_code=_START_FAILED, reason="StartError", message=message)
                 raise RuntimeFailure(message) from error
-            self.node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+            self.node.tasks.keep(self._watch, f"watching container {self.status.id}")
             self._update(state="running", started_at=started_at)
 
     async def take_over(self) -> None:
         """Carry on from where an earlier run left the container."""
         alive = self.status.id in self.node.helper.running_at_start
         if self.status.state == "running" and alive:
-            self.node.tasks.spawn(self._watch(), f"watching container {self.status.id}")
+            self.node.tasks.keep(self._watch, f"watching container {self.status.id}")
         elif self.status.state != "exited":
             if alive:  # The crash came in the middle of `start`.
                 await self._release()
             await self._finish()
 
     async def _watch(self) -> None:
+        if self.exited.is_set():  # This crashed after it had reported the end.
+            return
         with suppress(HelperGone):  # The container went with it.
             await self.node.engine.wait(self.bundle)
         await self._finish()

@@ -95,7 +95,7 @@ class Sandbox:
                     self._update(ready=False)
 
         self.namespaces["pid"] = self.directory / "pid"
-        self.node.tasks.spawn(watch(), f"watching sandbox {self.status.id}")
+        self.node.tasks.keep(watch, f"watching sandbox {self.status.id}")
 
     def require_ids(self, user: User) -> None:
         self.node.abilities.require_ids(user.uid, user.groups)
