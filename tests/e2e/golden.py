@@ -1,7 +1,9 @@
 """Renews conformance.md from the `conformance` marks of the scenarios: `python -m tests.e2e.golden`."""
 
 import argparse
+import contextlib
 import difflib
+import io
 import sys
 from pathlib import Path
 
@@ -44,8 +46,10 @@ def main():
     parser.add_argument("--check", action="store_true", help="change nothing, and fail if the list is out of date")
     args = parser.parse_args()
     promises, path = Promises(args.folder.resolve()), args.folder / "conformance.md"
-    if pytest.main([str(promises.folder), "--collect-only", "-qqq", "--assert=plain"], [promises]):
-        sys.exit("the scenarios could not be collected")
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        failed = pytest.main([str(promises.folder), "--collect-only", "-qq", "--assert=plain"], [promises])
+    if failed:
+        sys.exit(f"{output.getvalue()}The scenarios could not be collected.")
     listed, marked = path.read_text("utf-8") if path.exists() else "", promises.text()
     if not args.check:
         path.write_text(marked, "utf-8")

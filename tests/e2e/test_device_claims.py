@@ -50,6 +50,9 @@ def rack(k8s):
     return Rack(k8s)
 
 
+@pytest.mark.conformance(
+    "sig-scheduling", "Devices are chosen by selectors, constraints and alternatives, with their config"
+)
 def test_selectors_constraints_alternatives_and_configuration(k8s, rack):
     devices = [
         device("a", "8Gi", numa=0, firmware="1.2.0"),
@@ -85,6 +88,9 @@ def test_selectors_constraints_alternatives_and_configuration(k8s, rack):
     assert found["metadata"]["finalizers"] == [FINALIZER]
 
 
+@pytest.mark.conformance(
+    "sig-scheduling", "A claim for all devices waits for their last user, but admin access does not"
+)
 def test_all_devices_wait_for_the_last_user_but_an_administrator_does_not(k8s, rack):
     k8s.patch("namespaces", k8s.namespace, {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
     rack.offer("local", [device("a"), device("b")], nodeName=rack.nodes[0])
@@ -106,6 +112,9 @@ def test_all_devices_wait_for_the_last_user_but_an_administrator_does_not(k8s, r
     assert k8s.wait("resourceclaims", "one", lambda found: "finalizers" not in found["metadata"])["status"] == {}
 
 
+@pytest.mark.conformance(
+    "sig-scheduling", "Devices serve the nodes that their slice selects, in a pool's newest generation"
+)
 def test_network_devices_and_the_generations_of_a_pool(k8s, rack):
     near = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": rack.nodes[1:]}]}
     place = {"pool": "fabric", "nodeSelector": {"nodeSelectorTerms": [near]}}
@@ -124,6 +133,7 @@ def test_network_devices_and_the_generations_of_a_pool(k8s, rack):
     assert "nodeSelector" not in rack.allocated("any")["status"]["allocation"]
 
 
+@pytest.mark.conformance("sig-scheduling", "A device request that cannot be evaluated says why")
 def test_requests_that_cannot_be_evaluated_say_why(k8s, rack):
     rack.offer("local", [device("a")], nodeName=rack.nodes[0])
     rack.ask("classless", {"gpu": wish("absent")})
@@ -134,6 +144,7 @@ def test_requests_that_cannot_be_evaluated_say_why(k8s, rack):
     rack.refused("greedy", "number of requested devices 33 exceeds the claim limit of 32", "SchedulerError")
 
 
+@pytest.mark.conformance("sig-node", "A claim template gives each pod a claim that ends with it")
 def test_a_template_gives_each_pod_a_claim_that_ends_with_it(k8s, rack):
     rack.offer("local", [device("a")], nodeName=rack.nodes[2])
     k8s.create(pod("first", **using("gpu", field="resourceClaimTemplateName")))

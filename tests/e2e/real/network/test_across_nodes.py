@@ -32,6 +32,7 @@ def wishes():
     return Wishes(nodes=3, flags=(*ranges, f"--publish-address={PUBLISHED}"))
 
 
+@pytest.mark.conformance("sig-network", "IPv4 and IPv6 both reach pods on other nodes")
 def test_both_ip_families_cross_nodes(k8s):
     here, there, third = k8s.nodes()
     server = web_container(ports=[{"name": "web", "containerPort": 8080, "hostPort": 4000}])
@@ -56,6 +57,7 @@ def test_both_ip_families_cross_nodes(k8s):
     expect(k8s, "a", {url(address): {"a"} for address in spec["clusterIPs"]})
 
 
+@pytest.mark.conformance("sig-network", "Local traffic policies keep traffic on its node, and health checks show it")
 def test_traffic_policies_and_health_checks(k8s):
     first, second, bare = k8s.nodes()
     outsider = pod("outsider", nodeName=second, hostNetwork=True)
@@ -78,6 +80,7 @@ def test_traffic_policies_and_health_checks(k8s):
     assert (checked(one), checked(none)) == (("200", 1), ("503", 0))
 
 
+@pytest.mark.conformance("sig-network", "Traffic stays close where asked, and a balancer's source ranges hold")
 def test_topology_hints_and_the_source_ranges_of_another_balancer(k8s):
     first, second, _ = k8s.nodes()
     for node, zone in ((first, "east"), (second, "west")):

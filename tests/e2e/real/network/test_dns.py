@@ -105,6 +105,7 @@ def endpoint_slice(name, family, addresses):
     }
 
 
+@pytest.mark.conformance("sig-network", "Cluster DNS has the records of the specification")
 def test_the_records_of_the_specification(k8s):
     ports, db = (
         [{"name": "http", "port": 80, "targetPort": 8080}, {"name": "log", "port": 514, "protocol": "UDP"}],
@@ -177,6 +178,7 @@ def test_the_records_of_the_specification(k8s):
     expect(k8s, {(f"web.{here}", "A"): NXDOMAIN})
 
 
+@pytest.mark.conformance("sig-network", "Each DNS policy gives a pod its resolver settings")
 def test_each_dns_policy(k8s):
     extra = {"nameservers": ["192.0.2.1"], "searches": ["a.test"], "options": [{"name": "ndots", "value": "2"}]}
     specs = {

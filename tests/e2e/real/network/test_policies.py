@@ -121,6 +121,7 @@ def reached(k8s, client, targets):
     return {lines[line] for line in k8s.kubectl("exec", client, "--", "bash", "-c", script).splitlines()}
 
 
+@pytest.mark.conformance("sig-network", "NetworkPolicies allow exactly the traffic that they describe")
 def test_the_reachability_table_follows_the_model(k8s):
     nodes, spaces, fronts = itertools.cycle([*k8s.nodes(), *reversed(k8s.nodes())]), {}, {}
     x, y, z = names = [f"{k8s.namespace}-{each}" for each in "xyz"]

@@ -33,6 +33,7 @@ def cluster_ip(k8s, obj):
     return k8s.create(obj)["spec"]["clusterIP"]
 
 
+@pytest.mark.conformance("sig-network", "Pods reach the API through its Service, and can trust its certificate")
 @pytest.mark.not_on_reference("its API server advertises a loopback address")
 def test_pods_reach_the_api_and_trust_it(k8s):
     start(k8s, pod("client", container={"image": SOCAT}))
@@ -47,6 +48,7 @@ def test_pods_reach_the_api_and_trust_it(k8s):
     k8s.eventually(lambda: shell(k8s, "client", script), lambda said: said.count('"APIVersions"') == 3)
 
 
+@pytest.mark.conformance("sig-network", "Cluster IPs, node ports and external IPs lead to a Service's pods")
 @pytest.mark.parametrize(
     "client", ["a", pytest.param("node", marks=pytest.mark.not_on_reference("its node has no route to Services"))]
 )
@@ -72,6 +74,7 @@ def test_every_way_into_a_service(k8s, client):
     expect(k8s, client, {each: {"refused"} for each in wanted if each != url(manual)}, patience=1)
 
 
+@pytest.mark.conformance("sig-network", "Host ports of one number are told apart by their address")
 def test_host_ports_differ_by_address(k8s):
     def holder(name, **port):
         return web(name, container=web_container(ports=[{"containerPort": 8080, **port}]))
@@ -92,6 +95,7 @@ def test_host_ports_differ_by_address(k8s):
     expect(k8s, "node", {url(node, 4000): {"refused"}}, patience=1)
 
 
+@pytest.mark.conformance("sig-network", "Session affinity can be switched, follows endpoints, and times out")
 def test_affinity_is_switched_live_follows_endpoints_and_times_out(k8s):
     start(k8s, web("a"), web("b"), web("c"), pod("client"))
     address = url(cluster_ip(k8s, service("web", WEB)))
@@ -115,6 +119,7 @@ def test_affinity_is_switched_live_follows_endpoints_and_times_out(k8s):
     expect(k8s, "client", {address: {"a", "b", "c"}}, times=25)
 
 
+@pytest.mark.conformance("sig-network", "A UDP flow leaves an endpoint that is gone")
 def test_udp_flows_leave_an_endpoint_that_is_gone(k8s):
     start(k8s, with_udp("a", {"hostPort": 4002}), with_udp("b"), pod("client", container={"image": SOCAT}))
     node = node_addresses(k8s, k8s.nodes()[0])[0]
@@ -131,6 +136,7 @@ def test_udp_flows_leave_an_endpoint_that_is_gone(k8s):
     k8s.eventually(lambda: [*map(one_flow, targets)], ["b", "b"].__eq__, 25)
 
 
+@pytest.mark.conformance("sig-network", "A terminating endpoint serves until another is ready")
 def test_a_terminating_endpoint_serves_until_another_is_ready(k8s):
     stubborn = web_container(then="sleep 100000")
     start(k8s, web("old", container=stubborn, terminationGracePeriodSeconds=600), pod("client"))
@@ -146,6 +152,7 @@ def test_a_terminating_endpoint_serves_until_another_is_ready(k8s):
     expect(k8s, "client", {address: {"new"}}, times=15)
 
 
+@pytest.mark.conformance("sig-network", "A Service loses no request during a rolling update")
 def test_a_rolling_update_under_load_loses_no_request(k8s):
     ready = {"httpGet": {"port": "web"}, "periodSeconds": 1, "timeoutSeconds": 30}
     container = web_container(readinessProbe=ready, lifecycle={"preStop": {"sleep": {"seconds": 2}}})

@@ -32,6 +32,7 @@ def image_names(node):
     return [name for image in node["status"].get("images", ()) for name in image["names"]]
 
 
+@pytest.mark.conformance("sig-node", "Under disk pressure, garbage goes before the pods that fill the disk")
 def test_garbage_goes_first_and_then_the_pods_that_fill_the_disk(k8s, tmp_path):
     with registry(tmp_path / "registry") as server:
         spare, used = (

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.real.node.pods import config_map, in_phase, log, mounts, pod_of, secret, service, sh, shell, state
 
 
@@ -5,6 +7,7 @@ def field(name, path):
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
+@pytest.mark.conformance("sig-node", "Variables come from objects, the pod and Services, and are expanded")
 def test_variables_come_from_objects_the_pod_and_services_and_expand(k8s):
     k8s.create(config_map("settings", COLOUR="red", SIZE="3"))
     k8s.create(secret("login", PASSWORD="hush"))
@@ -56,6 +59,7 @@ def test_variables_come_from_objects_the_pod_and_services_and_expand(k8s):
     assert {name: found.get(name) for name in expected} == expected
 
 
+@pytest.mark.conformance("sig-node", "A pod has the host name, subdomain and aliases that it asks for")
 def test_a_pod_has_the_names_that_it_asks_for(k8s):
     aliases = [{"ip": "192.0.2.7", "hostnames": ["one.test", "two.test"]}]
     k8s.create(pod_of("named", shell("main"), hostname="host", subdomain="group", hostAliases=aliases))
@@ -68,6 +72,7 @@ def test_a_pod_has_the_names_that_it_asks_for(k8s):
     assert sh(k8s, "full", "hostname") == f"full.{domain}\n"
 
 
+@pytest.mark.conformance("sig-node", "A container that lacks part of its configuration starts once it is there")
 def test_a_container_starts_once_what_it_lacks_is_there(k8s):
     inside = {"name": "data", "mountPath": "/part", "subPathExpr": "$(PART)/$(NAME)"}
     env = [field("PART", "metadata.annotations['part']"), field("NAME", "metadata.name")]

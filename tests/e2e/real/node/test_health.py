@@ -38,6 +38,7 @@ def failed(k8s, name):
     return k8s.wait("pods", name, lambda found: found["status"]["phase"] == "Failed", 90)["status"]
 
 
+@pytest.mark.conformance("sig-node", "Reservations and eviction thresholds are not allocatable")
 def test_what_is_reserved_or_below_a_threshold_is_not_allocatable(k8s):
     status = k8s.get("nodes", NODE)["status"]
     kept = {
@@ -49,6 +50,7 @@ def test_what_is_reserved_or_below_a_threshold_is_not_allocatable(k8s):
     assert kept["ephemeral-storage"].units == 1034 * MI
 
 
+@pytest.mark.conformance("sig-node", "A node reports its addresses, images and conditions")
 def test_a_node_tells_its_addresses_images_and_conditions(k8s):
     node = k8s.wait("nodes", NODE, lambda found: any(IMAGE in each["names"] for each in found["status"]["images"]))
     addresses = {each["type"]: each["address"] for each in node["status"]["addresses"]}
@@ -60,6 +62,7 @@ def test_a_node_tells_its_addresses_images_and_conditions(k8s):
     assert reasons == ["KubeletHasSufficientMemory", "KubeletHasNoDiskPressure", "KubeletHasSufficientPID"]
 
 
+@pytest.mark.conformance("sig-node", "A node serves its health and its configuration")
 def test_its_health_and_configuration_can_be_read(k8s):
     assert page(k8s, "healthz") == b"ok"
     config = page(k8s, "configz")["kubeletconfig"]
@@ -68,6 +71,7 @@ def test_its_health_and_configuration_can_be_read(k8s):
     assert k8s.send("GET", f"/api/v1/nodes/{NODE}/proxy/nothing").code == 404
 
 
+@pytest.mark.conformance("sig-node", "A node serves its pods and their use of resources")
 def test_pods_and_their_use_are_served_as_metrics_server_needs_them(k8s):
     busy = ["sh", "-c", "trap exit TERM; while true; do sleep 0.05; done"]
     uid = k8s.create(pod("busy", container={"command": busy}))["metadata"]["uid"]
@@ -97,6 +101,7 @@ def test_pods_and_their_use_are_served_as_metrics_server_needs_them(k8s):
     assert f'container_start_time_seconds{{container="main",{labels}}} 1' in text
 
 
+@pytest.mark.conformance("sig-node", "A node refuses a pod that does not fit, unless it is critical")
 def test_a_pod_that_does_not_fit_is_refused_unless_it_is_critical(k8s):
     k8s.create(asking("first", {"memory": "100Mi"}))
     k8s.create(asking("small", {"memory": "10Mi"}))
@@ -117,6 +122,7 @@ def test_a_pod_that_does_not_fit_is_refused_unless_it_is_critical(k8s):
         k8s.wait_gone("pods", name)
 
 
+@pytest.mark.conformance("sig-node", "Under memory pressure, the pod that takes too much is evicted")
 def test_the_pod_that_takes_too_much_memory_is_evicted(k8s):
     """It comes last, as the condition outlasts it."""
     k8s.create(asking("modest", {"memory": "20Mi"}))

@@ -120,6 +120,7 @@ def pull_error(k8s, name):
     return failures[0]
 
 
+@pytest.mark.conformance("sig-node", "The pull policy says when a tag is looked up again")
 def test_the_policy_says_when_a_tag_is_looked_up_again(k8s, site):
     image = "public.example.test/moving:1"
     site.push("moving:1", "old")
@@ -132,6 +133,7 @@ def test_the_policy_says_when_a_tag_is_looked_up_again(k8s, site):
     assert "not present with pull policy of Never" in waiting(k8s, never, "ErrImageNeverPull")["message"]
 
 
+@pytest.mark.conformance("sig-node", "A failed pull backs off, and a changed image is tried at once")
 def test_a_failed_pull_backs_off_and_another_image_is_tried_at_once(k8s, site):
     start(k8s, "missing", image := "public.example.test/app:missing")
     start(k8s, "misspelt", "Not An Image")
@@ -166,6 +168,7 @@ def test_a_private_authority_is_trusted_only_where_it_is_named(k8s, site):
     assert "certificate" in pull_error(k8s, "unknown")
 
 
+@pytest.mark.conformance("sig-node", "A pod's pull secrets are tried in turn")
 def test_pull_secrets_are_tried_in_turn(k8s, site):
     for name, login in (("stale", LOGIN | {"password": "old"}), ("good", LOGIN)):
         config = json.dumps({"auths": {"secret.example.test": login}})
@@ -188,6 +191,7 @@ def test_a_credential_helper_is_asked(k8s, site, home):
     assert (home / "bin/docker-credential-vault.asked").read_text() == "get  helper.example.test\n"
 
 
+@pytest.mark.conformance("sig-node", "A credential provider's answer is reused for its registry")
 def test_a_credential_provider_is_asked_once_for_a_registry(k8s, site, home):
     site.push("other:1", "other")
     assert word(k8s, start(k8s, "first", "eu.cloud.test/app:1")) == "one"

@@ -36,6 +36,7 @@ def attempt(command):
     return f"({command}) >/dev/null 2>&1 && echo allowed || echo denied;"
 
 
+@pytest.mark.conformance("sig-node", "A container has the user and groups that it asks for, and runAsNonRoot holds")
 def test_users_and_groups(k8s):
     ids = "id -u; id -g; id -G | xargs -n1 | sort -n"
     context = {"runAsUser": 2000, "runAsGroup": 3000, "fsGroup": 4000, "supplementalGroups": [5000]}
@@ -51,6 +52,7 @@ def test_users_and_groups(k8s):
     assert "image has non-numeric user (app)" in complaint(k8s, "named", "Failed")
 
 
+@pytest.mark.conformance("sig-node", "Strict groups leave out the image's, and the status shows the user")
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
 @pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_strict_groups_and_the_user_in_the_status(k8s):
@@ -63,6 +65,7 @@ def test_strict_groups_and_the_user_in_the_status(k8s):
     assert node_of(k8s, "strict")["status"]["features"] == {"supplementalGroupsPolicy": True}
 
 
+@pytest.mark.conformance("sig-node", "Capabilities, privilege, escalation and a read-only root are as asked")
 def test_privileges(k8s):
     survey = field("NoNewPrivs") + field("Seccomp") + attempt("touch /file") + attempt("mount -t tmpfs none /tmp")
     survey += attempt("test -e /dev/kmsg") + attempt("grep -q ' /proc/sys proc ro' /proc/mounts")
@@ -83,6 +86,7 @@ def test_privileges(k8s):
     assert output(k8s, "survey", "privileged")[:-1] == ["0", "0", "allowed", "allowed", "allowed", "denied", "denied"]
 
 
+@pytest.mark.conformance("sig-node", "Default and local seccomp profiles filter system calls")
 def test_seccomp_profiles(k8s):
     name, probe = f"{secrets.token_hex(4)}.json", attempt("mkdir /tmp/new") + attempt("unshare -U true")
     local = confined("main", probe, seccompProfile={"type": "Localhost", "localhostProfile": name})
@@ -101,6 +105,7 @@ def test_seccomp_profiles(k8s):
     assert output(k8s, "default") == ["allowed", "denied"]
 
 
+@pytest.mark.conformance("sig-node", "Safe and allowed sysctls are set, and others fail the pod")
 def test_sysctls(k8s):
     def setting(**values):
         return {"sysctls": [{"name": name, "value": value} for name, value in values.items()]}
@@ -115,6 +120,7 @@ def test_sysctls(k8s):
     assert 'forbidden sysctl: "net.core.somaxconn" not allowlisted' in refused["message"]
 
 
+@pytest.mark.conformance("sig-node", "Containers share process, IPC and network namespaces only as asked")
 def test_namespaces(k8s):
     script = "for kind in pid ipc net; do readlink /proc/self/ns/$kind; done; echo $$$$"
     # The kernel uses a namespace's number again, so every container stays until all have been seen.
@@ -141,6 +147,7 @@ def test_namespaces(k8s):
     assert not any(same(seen("host"), seen("apart")))
 
 
+@pytest.mark.conformance("sig-node", "A pod can have a user namespace of its own, and an unmasked /proc")
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
 @pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_a_user_namespace_and_an_unmasked_proc(k8s):
@@ -165,6 +172,7 @@ def use(path="/v", **options):
     return {"name": "v", "mountPath": path, **options}
 
 
+@pytest.mark.conformance("sig-storage", "A later mount reaches only the containers that ask for propagation")
 def test_mount_propagation(k8s):
     script = "touch /v/ready; until [ -e /v/mounted ]; do sleep 0.05; done;" + attempt("ls /v/sub/file")
     script += attempt("ls /private/sub/file") + "touch /v/seen"
@@ -175,6 +183,7 @@ def test_mount_propagation(k8s):
     assert output(k8s, "passing") == ["allowed", "denied"]
 
 
+@pytest.mark.conformance("sig-storage", "A recursively read-only mount covers the mounts below it")
 @pytest.mark.not_on_reference(OLD_CONTAINERD)
 @pytest.mark.not_on_containerd(OLD_CONTAINERD)
 def test_recursive_read_only(k8s):
@@ -187,6 +196,7 @@ def test_recursive_read_only(k8s):
     assert shown == ["Disabled", "Enabled", "Enabled"]
 
 
+@pytest.mark.conformance("sig-node", "The hosts file has the pod's aliases, on the host's network too")
 def test_the_hosts_file(k8s):
     aliases, script = [{"ip": "10.1.2.3", "hostnames": ["foo", "bar"]}], "tr '\\t ' '>_' < /etc/hosts"
     start(k8s, "own", container("main", script), hostAliases=aliases)

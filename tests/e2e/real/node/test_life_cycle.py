@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from tests.e2e.real.node.pods import STAY, event, in_phase, log, mounts, pod_of, run, sh, shell, state, statuses
 from tests.e2e.scenario import condition, is_true
 from tests.support.programs import require
@@ -16,6 +18,7 @@ def noting(name, before="", **more):
     return shell(name, f"{note}; sleep 100000 & wait", **SHARED, **more)
 
 
+@pytest.mark.conformance("sig-node", "Containers start and stop in order, around their hooks")
 def test_containers_start_and_stop_in_order_around_their_hooks(k8s):
     hooks = {
         "postStart": run("sleep 0.5; echo hook >> /shared/order"),
@@ -51,6 +54,7 @@ def test_containers_start_and_stop_in_order_around_their_hooks(k8s):
     assert condition(app, "Ready")["reason"] == "PodCompleted"
 
 
+@pytest.mark.conformance("sig-node", "Probes and readiness gates decide readiness and restarts")
 def test_probes_of_each_kind_and_a_gate_decide_readiness_and_restarts(k8s):
     serve = "touch /tmp/ok /tmp/alive; httpd -p 8080 -h /tmp; " + STAY
     web = shell(
@@ -81,6 +85,7 @@ def test_probes_of_each_kind_and_a_gate_decide_readiness_and_restarts(k8s):
     assert statuses(restarted)["unprobed"]["restartCount"] == 0
 
 
+@pytest.mark.conformance("sig-node", "A gRPC probe asks the container's health service")
 def test_grpc_probes_ask_the_health_service(k8s):
     etcd = Path(require("etcd")).resolve()
     places = {"program": etcd.parent, "lib": Path("/lib"), "lib64": Path("/lib64")}
@@ -101,6 +106,7 @@ def test_grpc_probes_ask_the_health_service(k8s):
     assert [statuses(pod)[name]["ready"] for name in ("unknown", "closed")] == [False, False]
 
 
+@pytest.mark.conformance("sig-node", "Each way in which a container ends has its reason in the status")
 def test_each_way_to_end_has_its_reason(k8s):
     never = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     greedy = shell("greedy", "exec dd if=/dev/zero of=/dev/null bs=200M", resources={"limits": {"memory": "32Mi"}})
@@ -140,6 +146,7 @@ def test_each_way_to_end_has_its_reason(k8s):
     assert statuses(late)["deaf"]["state"]["terminated"]["exitCode"] == 137
 
 
+@pytest.mark.conformance("sig-node", "HTTP and sleep hooks run, and end with their container")
 def test_http_and_sleep_hooks_run_and_end_with_their_container(k8s):
     server = shell("server", "httpd -f -vv -p 80 -h /tmp 2>&1 & sleep 1000")
     k8s.create(pod_of("server", server | {"readinessProbe": {"tcpSocket": {"port": 80}, **OFTEN}}))

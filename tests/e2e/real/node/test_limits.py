@@ -50,6 +50,7 @@ def is_unlimited(limits):
     return limits[:2] == ["max", "max"] or (int(limits[0]) > 2**62 and limits[1] == "-1")
 
 
+@pytest.mark.conformance("sig-node", "Pods have cgroups by their quality of service, with their limits")
 def test_pods_have_cgroups_by_their_class(k8s):
     idle = "exec sleep 600"
     start(k8s, "guaranteed", container("main", idle, resources=resources(cpu="300m", memory="64Mi")))
@@ -82,6 +83,7 @@ def test_pods_have_cgroups_by_their_class(k8s):
     assert own[:2] == pod[:2] == [str(80 * MIB), "40000"]
 
 
+@pytest.mark.conformance("sig-node", "A resize reaches the cgroups of the container and the pod")
 def test_a_resize_reaches_the_cgroups_of_container_and_pod(k8s):
     start(k8s, "growing", container("main", "exec sleep 600", resources=resources(cpu="200m", memory="32Mi")))
     status(k8s, "growing", state="running")
@@ -93,6 +95,7 @@ def test_a_resize_reaches_the_cgroups_of_container_and_pod(k8s):
     assert own[:2] == pod[:2] == [str(64 * MIB), "40000"]
 
 
+@pytest.mark.conformance("sig-node", "Limits on memory and processes are enforced")
 def test_the_kernel_enforces_limits(k8s):
     hog = "exec tail /dev/zero"
     start(k8s, "hog", container("main", hog, resources=resources(memory="32Mi")))
@@ -109,6 +112,7 @@ def test_the_kernel_enforces_limits(k8s):
     assert 3 <= int(output(k8s, "careful")[0]) < 1000
 
 
+@pytest.mark.conformance("sig-node", "A RuntimeClass chooses the runtime, and adds its overhead")
 def test_a_runtime_class_chooses_the_runtime_and_adds_overhead(k8s):
     kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
     overhead = {"podFixed": {"cpu": "100m", "memory": "16Mi"}}
@@ -122,6 +126,7 @@ def test_a_runtime_class_chooses_the_runtime_and_adds_overhead(k8s):
     assert (own[:2], pod[:2]) == ([str(64 * MIB), "50000"], [str(80 * MIB), "60000"])
 
 
+@pytest.mark.conformance("sig-node", "Huge pages are limited, and can back a volume")
 def test_huge_pages_are_limited_and_make_a_volume(k8s):
     """Where the machine has a pool. On any other, the pod must stay unscheduled."""
     script = """grep ' /huge ' /proc/mounts | cut -d' ' -f3; cd /sys/fs/cgroup

@@ -11,6 +11,7 @@ def wishes():
     return Wishes(kubelet={"evictionHard": {"pid.available": "100M"}})
 
 
+@pytest.mark.conformance("sig-node", "A node under PID pressure admits only critical pods")
 def test_only_critical_pods_are_admitted(k8s):
     node = k8s.wait("nodes", "node-0", lambda found: is_true(found, "PIDPressure"))
     assert condition(node, "PIDPressure")["reason"] == "KubeletHasInsufficientPID"

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.e2e.real.node.pods import event, pod_of, sh, shell, statuses
 from tests.e2e.scenario import condition
 
@@ -24,6 +26,7 @@ def sized(k8s, name, **sizes):
     return statuses(k8s.wait("pods", name, done))
 
 
+@pytest.mark.conformance("sig-node", "A container is resized in place or by a restart, as its policy says")
 def test_a_container_is_resized_in_place_or_by_a_restart_as_its_policy_says(k8s):
     restarts = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
     live, rigid = shell("live", resources=size("64Mi")), shell("rigid", resources=size("64Mi"), resizePolicy=restarts)
@@ -49,6 +52,7 @@ def test_a_container_is_resized_in_place_or_by_a_restart_as_its_policy_says(k8s)
     assert int(sh(k8s, "app", LIMIT, "live")) == 128 * MI
 
 
+@pytest.mark.conformance("sig-node", "A resize waits for room, and one beyond the node is refused")
 def test_a_resize_waits_for_room_and_one_beyond_the_node_is_refused(k8s):
     node = k8s.nodes()[0]
     cpus = k8s.get("nodes", node)["status"]["allocatable"]["cpu"]

@@ -16,6 +16,7 @@ def wishes(manifests):
     return Wishes(kubelet={"staticPodPath": str(manifests), "fileCheckFrequency": "1s"})
 
 
+@pytest.mark.conformance("sig-node", "A static pod shows in the API, which cannot stop it")
 def test_a_file_runs_a_pod_that_the_api_shows_and_cannot_stop(k8s, manifests):
     def write(word):
         main = shell("main", f"echo {word}; {STAY}", resources={"limits": {"cpu": 1}, "requests": {"cpu": 0.01}})

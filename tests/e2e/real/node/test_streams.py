@@ -45,6 +45,7 @@ async def over_websocket(k8s, path, protocol):
         return [message.data async for message in connection if message.data]
 
 
+@pytest.mark.conformance("sig-node", "Logs take their options, and are followed across rotation")
 def test_logs_have_their_options_and_are_followed_across_rotation(k8s):
     count = "until [ -e /tmp/go ]; do sleep 0.1; done; n=0; until [ -e /tmp/end ]; do echo $((n+=1)); sleep 0.01; done"
     k8s.create(pod_of("counter", shell("main", f"echo 0; {count}"), restartPolicy="Never"))
@@ -76,6 +77,7 @@ def test_logs_have_their_options_and_are_followed_across_rotation(k8s):
     assert all(after == before + 1 for before, after in pairwise(followed))
 
 
+@pytest.mark.conformance("sig-cli", "kubectl exec, attach, cp and port-forward reach a container")
 @both_transports
 def test_exec_attach_copy_and_port_forward(k8s, transport, tmp_path):
     def kubectl(*words, **options):
@@ -120,6 +122,7 @@ def test_exec_attach_copy_and_port_forward(k8s, transport, tmp_path):
             assert process.wait(60) == 5
 
 
+@pytest.mark.conformance("sig-cli", "kubectl debug joins a running container, and a node")
 def test_kubectl_debug_joins_a_container_and_a_node(k8s, tmp_path):
     k8s.create(pod_of("app", shell("main", f"echo mine > /tmp/mark; {STAY}")))
     node = k8s.wait_ready("app")["spec"]["nodeName"]
@@ -134,6 +137,7 @@ def test_kubectl_debug_joins_a_container_and_a_node(k8s, tmp_path):
     assert log(k8s, debugger) == "the node's"
 
 
+@pytest.mark.conformance("sig-network", "The API's proxies pass every method, and rewrite links to stay inside")
 def test_proxies_pass_every_method_and_keep_links_inside(k8s):
     k8s.create(pod_of("app", site(), metadata={"labels": {"app": "site"}}))
     k8s.create(service("site", {"name": "web", "port": 80, "targetPort": 8080}, selector={"app": "site"}))

@@ -1,6 +1,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.e2e.real.node.pods import config_map, event, in_phase, log, mounts, pod_of, secret, sh, shell, state
 
 
@@ -8,6 +10,7 @@ def lines(k8s, pod, *commands):
     return sh(k8s, pod, "; ".join(commands)).splitlines()
 
 
+@pytest.mark.conformance("sig-storage", "Projected files have their modes, and change atomically with their sources")
 def test_files_have_their_modes_and_follow_their_sources_at_one_stroke(k8s):
     k8s.create(config_map("settings", a="1", b="1", script="#!/bin/sh\necho ran"))
     k8s.create(secret("login", password="hush", other="unused"))
@@ -55,6 +58,7 @@ def test_files_have_their_modes_and_follow_their_sources_at_one_stroke(k8s):
     assert sh(k8s, "app", "readlink /config/..data") != before
 
 
+@pytest.mark.conformance("sig-storage", "An emptyDir is shared, bounded, and owned by the pod's group")
 def test_scratch_space_is_shared_bounded_and_owned_by_the_group(k8s):
     filling = shell("main", "dd if=/dev/zero of=/disk/big bs=1M count=3; exec sleep 1000", volumeMounts=mounts("disk"))
     small = [{"name": "disk", "emptyDir": {"sizeLimit": "1Mi"}}]
@@ -91,6 +95,7 @@ def test_scratch_space_is_shared_bounded_and_owned_by_the_group(k8s):
     )
 
 
+@pytest.mark.conformance("sig-storage", "A subPath stays inside its volume, and a hostPath must be of its type")
 def test_a_sub_path_cannot_leave_its_volume_and_a_host_path_must_be_of_its_type(k8s, tmp_path):
     volumes = [{"name": "disk", "emptyDir": {}}, {"name": "memory", "emptyDir": {"medium": "Memory"}}]
     links = shell("init", f"ln -s {tmp_path} /disk/out; ln -s .. /memory/out", volumeMounts=mounts("disk", "memory"))
@@ -106,6 +111,7 @@ def test_a_sub_path_cannot_leave_its_volume_and_a_host_path_must_be_of_its_type(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.conformance("sig-storage", "A local volume keeps its data, and changes owner as the policy says")
 def test_a_local_volume_keeps_its_data_and_changes_owner_as_the_policy_says(k8s, tmp_path):
     terms = [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": k8s.nodes()[:1]}]}]
     common, size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}, {"storage": "1Gi"}
