@@ -44,6 +44,14 @@ async def store(open_store):
         yield opened
 
 
+@pytest.mark.parametrize("key", [KEY, Key("", "system:a")])
+async def test_a_resource_may_have_a_slash_in_it_as_custom_ones_do(store, key):
+    record = await store.swap("custom/things.example.com", key, 0, thing())
+    assert (await store.get("custom/things.example.com", key)).revision == record.revision
+    assert [each.key for each in (await store.scan("custom/things.example.com")).records] == [key]
+    assert not (await store.scan("custom")).records
+
+
 async def test_a_swap_stamps_the_object_and_needs_the_current_revision(store):
     first = await store.swap("things", KEY, 0, thing(1))
     assert first.decode()["metadata"]["resourceVersion"] == str(first.revision)

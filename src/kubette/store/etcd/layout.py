@@ -80,7 +80,8 @@ class Layout:
         return path.startswith(self._objects)
 
     def place(self, path: bytes) -> tuple[str, Key]:
-        resource, namespace, name = path.removeprefix(self._objects).decode().split("/", 2)
+        # A custom resource has a slash in it, which no namespace or name may have.
+        resource, namespace, name = path.removeprefix(self._objects).decode().rsplit("/", 2)
         return resource, Key(namespace, name)
 
     def value(self, resource: str, key: Key, obj: Object, write: bytes) -> bytes:
