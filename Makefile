@@ -9,7 +9,7 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-clients test-cgroup2 lint tools lock startup endpoints
+.PHONY: up test test-clients test-cgroup2 test-faults test-machines lint tools lock startup endpoints
 
 up: $(VENV)/installed
 	@tools/install runtime
@@ -21,6 +21,14 @@ test: tools
 # Real clients and real nodes, which is what another Python's TLS, asyncio and system calls can break.
 test-clients:
 	$(MAKE) test TESTS="tests/clients tests/cli tests/cluster"
+
+# Every fault on every machine of a cluster, and floods that outlast a node's grace period.
+test-faults: tools
+	FAULTS=all FLOOD_SECONDS=70 $(VENV)/bin/pytest --capture=no tests/faults $(ARGS)
+
+# The black-box scenarios on etcd, with two servers and joined nodes.
+test-machines: tools
+	E2E_TARGET=machines $(VENV)/bin/pytest tests/e2e $(ARGS)
 
 # The main job and the limits on cgroup v2, in an emulated machine. It has no network to install the wheel with.
 CGROUP2_TESTS = tests/installed/test_main_job.py::test_real_containers[root-pulled] \

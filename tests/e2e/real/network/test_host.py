@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e.conftest import TARGET
 from tests.e2e.real.network.parts import (
     ask,
     expect,
@@ -25,7 +26,8 @@ from tests.e2e.scenario import pod
 from tests.support.isolation import private_network
 from tests.support.programs import require
 
-pytestmark = needs_the_host
+# Among several machines, the first node is on the test's own, and there is no other here.
+pytestmark = [] if TARGET == "machines" else needs_the_host
 HTTP = {"name": "http", "port": 8000, "targetPort": "web"}
 UDP = {"name": "udp", "port": 8000, "targetPort": 5000, "protocol": "UDP"}
 

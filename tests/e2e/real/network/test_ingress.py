@@ -18,13 +18,16 @@ import pytest
 from aiohttp import web as aioweb
 
 from kubette.base.pki import Authority
+from tests.e2e.conftest import TARGET
 from tests.e2e.real.network.parts import endpoint_slice, service, start, web, web_container
 from tests.e2e.real.targets import Wishes
 from tests.e2e.scenario import pod_template
+from tests.support.hosts import Lan
 
 pytestmark = pytest.mark.not_on_reference("it has no Ingress controller")
 
-HOST = "198.19.255.2"
+# The test's machine, from every node. The usual address would lead each to its own.
+HOST = Lan.address if TARGET == "machines" else "198.19.255.2"
 IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 
 
@@ -156,7 +159,7 @@ async def application(request):
 @pytest.fixture
 async def on_host(k8s):
     """A Service `app` whose endpoint is `application`, on the host."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server((HOST if TARGET == "machines" else "127.0.0.1", 0)) as listener:
         server = aioweb.Server(application, auto_decompress=False)
         k8s.create(service("app"))
         k8s.create(endpoint_slice("app", listener.getsockname()[1], {"addresses": [HOST]}))
