@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from kubette.cli.down import down
 from kubette.cli.stores import add_store_flags
 from kubette.cli.up import up
 from kubette.cluster.settings import Settings
+from kubette.node.cri import USUAL_ENDPOINT
 from kubette.node.simulated.machine import parse_machine
 
 _RUN = "run a command against a throw-away cluster, and return its exit code"
@@ -51,7 +53,10 @@ def build_parser() -> argparse.ArgumentParser:
     command(commands, "down", down, "stop a running cluster, and keep its state")
     reset = command(commands, "reset", _later("reset", "reset"), "remove all that a crash left of the real nodes")
     reset.add_argument("--delete-data", action="store_true", help="also the objects, keys, images and claims' files")
-    command(commands, "doctor", _later("doctor", "doctor"), "check that real containers can run, and say what to mend")
+    purpose = "check that real containers can run, and say what to mend"
+    doctor = command(commands, "doctor", _later("doctor", "doctor"), purpose)
+    if sys.platform == "win32":
+        doctor.add_argument("--cri-endpoint", default=USUAL_ENDPOINT, metavar="URL", help="(default: %(default)s)")
     images = commands.add_parser("image", help="manage container images").add_subparsers(
         required=True, metavar="COMMAND"
     )
@@ -169,7 +174,7 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
         default=runtime,
         help="oci and cri run real containers; auto is oci where the machine can, or simulated (default: %(default)s)",
     )
-    flag("--cri-endpoint", default="", metavar="URL", help="for cri, as in unix:///run/containerd/containerd.sock")
+    flag("--cri-endpoint", default="", metavar="URL", help=f"for cri, as in {USUAL_ENDPOINT}")
     flag("--cri-services", action="store_true", help="for cri: serve Services and DNS through this machine's nftables")
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     _add_registry_flags(parser)

@@ -12,13 +12,21 @@ from kubette.node.oci.support import find_program
 _GPU_SECONDS = 20
 
 
-def doctor(options: argparse.Namespace) -> None:
+def _findings(options: argparse.Namespace) -> list[Finding]:
+    if sys.platform == "win32":
+        from kubette.node.windows import checks
+
+        return checks.examine(options.cri_endpoint)
     findings = examine(options.data_dir)
     if not _any_failed(findings):
         from kubette.cluster.trial import try_a_container
 
         findings.append(asyncio.run(try_a_container(options.data_dir)))
-    findings += _gpus()
+    return findings
+
+
+def doctor(options: argparse.Namespace) -> None:
+    findings = [*_findings(options), *_gpus()]
     width = max(len(finding.subject) for finding in findings)
     for subject, verdict, seen, remedy in findings:
         lead = f"{verdict:7}  {subject:{width}}  "

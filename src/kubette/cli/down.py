@@ -1,12 +1,10 @@
 """`kubette down`."""
 
 import argparse
-import os
-import signal
 import time
-from contextlib import suppress
 
 from kubette.base.errors import UserError
+from kubette.cli.stopping import request_stop
 from kubette.cluster.data_dir import DataDir
 
 _PATIENCE_SECONDS = 120
@@ -27,8 +25,7 @@ def down(options: argparse.Namespace) -> None:
         crashed = (data_dir.real_nodes.exists() or data_dir.cri.exists()) and _stop_after_crash(data_dir)
         print(f"{'Stopped the nodes that a crash left' if crashed else 'No cluster is running'} in {data_dir.path}")
         return
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGTERM)
+    request_stop(pid)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while data_dir.claimant() == pid:
         if time.monotonic() > deadline:

@@ -6,7 +6,6 @@ import gc
 import importlib
 import os
 import shlex
-import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -16,9 +15,11 @@ from kubette.base.clock import RealClock
 from kubette.base.errors import UserError
 from kubette.base.tasks import new_loop
 from kubette.cli.detach import launch_detached, leave_launcher
+from kubette.cli.stopping import on_stop_request
 from kubette.cli.stores import store_settings
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
+from kubette.node.cri import USUAL_ENDPOINT
 from kubette.node.images.access import RegistryOptions
 
 
@@ -28,11 +29,12 @@ def _check_cri_flags(options: argparse.Namespace) -> None:
             raise UserError("--cri-endpoint and --cri-services need --runtime cri")
         return
     if not options.cri_endpoint:
-        raise UserError("--runtime cri needs --cri-endpoint, such as unix:///run/containerd/containerd.sock")
+        raise UserError(f"--runtime cri needs --cri-endpoint, such as {USUAL_ENDPOINT}")
     refusals = {
         "--image-archive: load it with `ctr --namespace k8s.io images import FILE`": options.image_archive,
         "--hosts-dir: name it as the registry's config_path in containerd's configuration": options.hosts_dir,
         "--conceal-metadata: it would hide the service from the whole machine": options.conceal_metadata,
+        "--cri-services on Windows: it needs nftables": options.cri_services and sys.platform == "win32",
         "more than one node: add others with `kubette join`": getattr(options, "nodes", 1) > 1,
     }
     if refusal := next(filter(refusals.get, refusals), None):
@@ -140,12 +142,7 @@ async def _serve(running: Callable[[], AbstractAsyncContextManager[None]]) -> No
             starting.cancel()
         stopping.set()
 
-    signals = [signal.SIGTERM, signal.SIGINT]
-    # Under nohup, the end of the terminal is not to be the end of the cluster.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signals.append(signal.SIGHUP)
-    for each in signals:
-        signal.signal(each, lambda *_: None if loop.is_closed() else loop.call_soon_threadsafe(stop))
+    on_stop_request(lambda: None if loop.is_closed() else loop.call_soon_threadsafe(stop))
     # Start-up makes only objects that stay, so collecting garbage among them, now or later, is wasted time.
     gc.disable()
     _import_aiohttp_quickly()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from ipaddress import ip_address
@@ -28,6 +29,11 @@ _CHECK_SECONDS = 10
 
 
 def _system(address: str, about: About) -> System:
+    if sys.platform == "win32":
+        from kubette.node.cri.windows import Windows
+        from kubette.node.windows.machine import processor_count
+
+        return Windows(processor_count())
     from kubette.node.cri.linux import Linux
 
     return Linux(address, systemd=about.uses_systemd)

@@ -32,7 +32,7 @@ from kubette.cluster.data_dir import DataDir
 from kubette.cluster.node_names import claim_names, retire_others
 from kubette.cluster.partition import Link, behind_link
 from kubette.cluster.presence import Presence, server_presence
-from kubette.cluster.runtimes import real_runtimes
+from kubette.cluster.runtimes import disk_at, real_runtimes
 from kubette.cluster.site import Site
 from kubette.cluster.static_pods import read_static_pod
 from kubette.node.agent import Agent
@@ -45,7 +45,6 @@ from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.machine import parse_machine, plain_machine
 from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
-from kubette.node.volumes.disk import Disk
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
 
@@ -231,6 +230,6 @@ def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncE
     from kubette.node.real_host import RealHost
 
     root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    disk = Disk(root / name)
+    disk = disk_at(root / name)
     stack.callback(disk.close)
     return RealHost(runtime, stack.enter_context(Deputy()).acting_for(disk, but=["pods"]))

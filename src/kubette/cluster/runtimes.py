@@ -1,6 +1,7 @@
 """Decides whether pods are real or simulated, and starts what real ones need."""
 
 import logging
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -130,7 +131,8 @@ async def _start_cri(
     runtime = await stack.enter_async_context(running)
     _drop_volumes(data_dir, keep=[name])
     if namespace is None:
-        log.warning("pods here reach no Service or cluster DNS without --cri-services, or a service proxy of your own")
+        remedy = "" if sys.platform == "win32" else "--cri-services, or "
+        log.warning("pods here reach no Service or cluster DNS without %sa service proxy of your own", remedy)
         return Started(runtime, None)
 
     from kubette.cluster.node_network import start_host_network
@@ -169,8 +171,16 @@ def _drop_memory(data_dir: DataDir) -> None:
         disk.close()
 
 
+def disk_at(directory: Path) -> Disk:
+    if sys.platform == "win32":
+        from kubette.node.windows.disk import WindowsDisk
+
+        return WindowsDisk(directory)
+    return Disk(directory)
+
+
 def _disks(data_dir: DataDir) -> list[Disk]:
-    return [Disk(directory) for directory in data_dir.volumes.glob("*")]
+    return [disk_at(directory) for directory in data_dir.volumes.glob("*")]
 
 
 def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:

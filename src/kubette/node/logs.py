@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from kubette.base.tasks import until_first
+from kubette.base.win32 import open_sharing
 from kubette.node.runtime import LogOptions
 
 _BLOCK = 1 << 16
@@ -118,7 +119,7 @@ class _Files:
     def _open_newer(self) -> None:
         newer: list[IO[bytes]] = []
         for path in (self._path, *reversed(_rotated(self._path))):
-            file = path.open("rb")
+            file = open(path, "rb", opener=open_sharing)  # noqa: SIM115
             if self._files and _inode(file) == _inode(self._files[-1]):
                 file.close()
                 break

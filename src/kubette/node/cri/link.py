@@ -1,14 +1,17 @@
 """The connection to the runtime."""
 
 import json
+import sys
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kubette.base.errors import UserError
+from kubette.node.cri import USUAL_ENDPOINT
 from kubette.node.runtime import NotFound, RuntimeFailure
 from kubette.rpc.channel import Channel, Dial, unix
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Message, api
+from kubette.rpc.pipes import named_pipe, pipe_path
 
 _CONDITIONS = {"RuntimeReady": "container runtime not ready", "NetworkReady": "container runtime network not ready"}
 
@@ -22,10 +25,15 @@ class TimedOut(Unanswered):
 
 
 def dial_of(endpoint: str) -> Dial:
+    if endpoint.startswith("npipe:"):
+        try:
+            return named_pipe(pipe_path(endpoint))
+        except ValueError as error:
+            raise UserError(f"--cri-endpoint {error}") from None
     scheme, _, path = endpoint.rpartition("://")
-    if scheme in ("", "unix") and path.startswith("/"):
+    if scheme in ("", "unix") and path.startswith("/") and sys.platform != "win32":
         return unix(path)
-    raise UserError(f"--cri-endpoint {endpoint} is not a socket such as unix:///run/containerd/containerd.sock")
+    raise UserError(f"--cri-endpoint {endpoint} is not a socket such as {USUAL_ENDPOINT}")
 
 
 class Link:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from kubette.base import subordinate
 from kubette.base.subordinate import GROUPS, USERS, is_rootless
+from kubette.node.cri import USUAL_ENDPOINT
 from kubette.node.oci.support import find_program, own_capabilities
 
 _NEEDED_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_SYS_ADMIN": 21}
@@ -36,6 +37,9 @@ class Finding(NamedTuple):
 def examine(data_dir: Path | None = None) -> list[Finding]:
     if sys.platform == "linux":
         return list(_linux(data_dir))
+    if sys.platform == "win32":
+        remedy = f"use --runtime cri --cri-endpoint {USUAL_ENDPOINT}"
+        return [Finding("system", "failed", "on Windows, real containers need containerd", remedy)]
     return [Finding("system", "failed", "real containers need Linux", "run kubette in a Linux virtual machine")]
 
 

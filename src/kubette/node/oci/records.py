@@ -7,7 +7,15 @@ import msgspec
 
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
-from kubette.node.runtime import DnsConfig, HostAlias, PortMapping, Resources, SandboxConfig, SandboxStatus
+from kubette.node.runtime import (
+    DnsConfig,
+    HostAlias,
+    PortMapping,
+    Resources,
+    SandboxConfig,
+    SandboxStatus,
+    WindowsOptions,
+)
 
 FORMAT_VERSION = 1
 _NAME = "record.json"
@@ -49,6 +57,7 @@ def sandbox_status(saved: dict[str, Any]) -> SandboxStatus:
         host_aliases=[HostAlias(**alias) for alias in stored["host_aliases"]],
         resources=resources._replace(hugepage_limits=pages),
         ports=[PortMapping(**port) for port in stored.get("ports", ())],
+        windows=WindowsOptions(**stored.get("windows", {})),
     )
     return SandboxStatus(**saved | {"config": config})
 

@@ -9,7 +9,6 @@ from kubette.node.windows.machine import Version, version
 from kubette.rpc.errors import RpcError
 from kubette.rpc.pipes import named_pipe, pipe_path
 
-DEFAULT_ENDPOINT = "npipe://./pipe/containerd-containerd"
 _SERVER_2019 = 17763
 _SERVICES = {"vmcompute": "Host Compute Service", "hns": "Host Network Service"}
 _DISABLED = 4

@@ -13,7 +13,7 @@ from kubette.node.runtime import ContainerStats, DiskStats, Machine, MachineStat
 from kubette.node.windows.processors import topology_of
 
 _CURRENT_VERSION = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion"
-_ALL_RELATIONS = 0xFFFF
+_ALL_RELATIONS = _ALL_GROUPS = 0xFFFF
 _ARCHITECTURES = {"x86": "386"}
 _NANOSECONDS_A_TICK = 100
 _MOST_THREADS = 2**24
@@ -63,6 +63,10 @@ def _processor_records() -> bytes:
     records = ctypes.create_string_buffer(size.value)
     call("kernel32", "GetLogicalProcessorInformationEx", _ALL_RELATIONS, records, ctypes.byref(size))
     return records.raw[: size.value]
+
+
+def processor_count() -> int:
+    return int(call("kernel32", "GetActiveProcessorCount", _ALL_GROUPS))
 
 
 def _busy_nanoseconds() -> int:

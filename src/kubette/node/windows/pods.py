@@ -68,12 +68,14 @@ def _asked(holder: Object, neutral: Object) -> Iterator[str]:
 def linux_settings(pod: Object, container: Object) -> list[str]:
     """Those that have no effect on Windows. The API refuses most of them only if the pod states its `os`."""
     spec = pod["spec"]
-    found = [*_asked(spec, _LINUX_IN_SPEC), *(["hostAliases"] if spec.get("hostAliases") else [])]
+    found = list(_asked(spec, _LINUX_IN_SPEC))
     found += _asked((spec.get("securityContext") or {}) | (container.get("securityContext") or {}), _LINUX_IN_CONTEXT)
     for mount in container.get("volumeMounts") or ():
         found += _asked(mount, _LINUX_IN_MOUNT)
     if spec.get("hostNetwork") and not container_options(pod, container).host_process:
         found.append("hostNetwork without hostProcess")
+    if spec.get("hostNetwork") and spec.get("hostAliases"):
+        found.append("hostAliases with hostNetwork")
     return list(dict.fromkeys(found))
 
 
