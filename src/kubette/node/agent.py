@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -125,7 +126,8 @@ class Agent(Reconciler):
             self.tasks.keep(partial(self._static.follow, Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
             self.tasks.keep(partial(files.rotate_logs, self.spec.config.log_limits), "rotating logs")
-        if self.plugins and self.devices:
+        # Plugins speak over Unix sockets, which asyncio lacks on Windows.
+        if self.plugins and self.devices and sys.platform != "win32":
             await self.devices.start(self.plugins)
             self.plugins.start()
         self.start()
