@@ -18,6 +18,7 @@ from kubette.cluster.hosted import Machines, hosted_cluster
 from kubette.cluster.running import RunningCluster
 from kubette.cluster.serving import frontend_of
 from kubette.cluster.snapshots import Snapshot, pour, revision_of, take_snapshot, time_of
+from kubette.node.kubelet_config import read_kubelet_config
 from kubette.node.simulated.scripts import Scripts
 from kubette.store.contract import Change
 from kubette.store.memory import MemoryStore
@@ -78,7 +79,11 @@ class Engine:
         options = self.options
         # A base may hold what this site's keys have signed.
         bases = self.site.bases if options.base else _PRISTINE
-        name = repr(options._replace(base=())) + msgspec.json.encode(options.base).decode()
+        plain = options._replace(base=(), settings=replace(options.settings, kubelet_config=None))
+        name = (
+            repr(plain)
+            + msgspec.json.encode([options.base, read_kubelet_config(options.settings.kubelet_config)]).decode()
+        )
         self.site.tenants.append(self._answer)
         try:
             if options.real:  # No snapshot holds real containers, or what they write.
