@@ -50,9 +50,7 @@ def rack(k8s):
     return Rack(k8s)
 
 
-@pytest.mark.conformance(
-    "sig-scheduling", "Devices are chosen by selectors, constraints and alternatives, with their config"
-)
+@pytest.mark.conformance("sig-scheduling", "Devices are chosen by selectors, constraints and alternatives")
 def test_selectors_constraints_alternatives_and_configuration(k8s, rack):
     devices = [
         device("a", "8Gi", numa=0, firmware="1.2.0"),
@@ -88,9 +86,7 @@ def test_selectors_constraints_alternatives_and_configuration(k8s, rack):
     assert found["metadata"]["finalizers"] == [FINALIZER]
 
 
-@pytest.mark.conformance(
-    "sig-scheduling", "A claim for all devices waits for their last user, but admin access does not"
-)
+@pytest.mark.conformance("sig-scheduling", "A claim for all devices waits for their users, unless for admin access")
 def test_all_devices_wait_for_the_last_user_but_an_administrator_does_not(k8s, rack):
     k8s.patch("namespaces", k8s.namespace, {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
     rack.offer("local", [device("a"), device("b")], nodeName=rack.nodes[0])
@@ -112,9 +108,7 @@ def test_all_devices_wait_for_the_last_user_but_an_administrator_does_not(k8s, r
     assert k8s.wait("resourceclaims", "one", lambda found: "finalizers" not in found["metadata"])["status"] == {}
 
 
-@pytest.mark.conformance(
-    "sig-scheduling", "Devices serve the nodes that their slice selects, in a pool's newest generation"
-)
+@pytest.mark.conformance("sig-scheduling", "Devices serve the nodes that a pool's newest slices select")
 def test_network_devices_and_the_generations_of_a_pool(k8s, rack):
     near = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": rack.nodes[1:]}]}
     place = {"pool": "fabric", "nodeSelector": {"nodeSelectorTerms": [near]}}
