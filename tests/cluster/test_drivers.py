@@ -1,5 +1,6 @@
 """CSI and DRA drivers beside real containers, through a crash of kubette."""
 
+import asyncio
 import contextlib
 import json
 import subprocess
@@ -7,6 +8,10 @@ import sys
 
 import pytest
 
+from kubette.api.ids import RESOURCE_SLICES
+from kubette.api.objects import name_of
+from kubette.node.plugins import channel_to
+from kubette.node.volumes.disk import CSI_VOLUMES, Disk
 from tests.e2e.scenario import Scenario
 from tests.support import device_claims as dra
 from tests.support.clusters import kubette_up, wait_until
@@ -94,9 +99,8 @@ def test_csi_volumes_from_registration_to_a_crash(bench):
     k8s.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"word": "open"}})
     disk = volume("disk", driver=CSI, mountOptions=["noatime"])
     disk["spec"]["csi"] |= {"fsType": "ext4", "nodeStageSecretRef": {"namespace": "default", "name": "key"}}
-    for each in (disk, claim("data", volumeName="disk")):
-        k8s.create(each)
-    data = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    k8s.create(disk)
+    data = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim("", volumeName="disk")["spec"]}}}
     inline = {"driver": CSI, "volumeAttributes": {"size": "1"}, "nodePublishSecretRef": {"name": "key"}}
     script = "echo kept > /data/file && echo deep > /part/file && stat -c %g /data /inline | xargs"
     bench.pod(
@@ -128,7 +132,7 @@ def test_csi_volumes_from_registration_to_a_crash(bench):
         bench.warned("writer", "FailedMount", failure)
         driver.failing = set()
         assert bench.log("writer") == "2000 0\n"
-        read_only = {"name": "data", "persistentVolumeClaim": {"claimName": "data", "readOnly": True}}
+        read_only = {"name": "data", "persistentVolumeClaim": {"claimName": "writer-data", "readOnly": True}}
         reading = shell("echo $(cat /data/part/file; touch /data/new 2>&1)", volumeMounts=[at("data")])
         bench.pod("reader", reading, volumes=[read_only])
         assert bench.log("reader") == "deep touch: /data/new: Read-only file system\n"
@@ -146,7 +150,7 @@ def test_csi_volumes_from_registration_to_a_crash(bench):
         pod_facts = {"pod.name": "writer", "pod.namespace": "default", "pod.uid": uid, "serviceAccount.name": "default"}
         assert context == {"size": "1", "ephemeral": "true", **pod_facts}
 
-        # One pod is gone from the API and the other is going, both with their volumes still mounted.
+        # The writer is gone from the API, with its volumes still mounted.
         driver.failing = {"NodeUnpublishVolume"}
         k8s.delete("pods", "writer", gracePeriodSeconds=0)
         bench.warned("writer", "FailedUnmount", "out of order")
@@ -168,6 +172,11 @@ def test_csi_volumes_from_registration_to_a_crash(bench):
     assert [(store / "disk" / name).read_text() for name in ("file", "part/file")] == ["kept\n", "deep\n"]
 
 
+async def pod_resources(bench, name):
+    with channel_to("pod_resources", bench.kubelet_dir / "pod-resources/kubelet.sock") as channel:
+        return (await channel.call("Get", {"pod_name": name, "pod_namespace": "default"}, 30))["pod_resources"]
+
+
 def test_claimed_devices_from_preparation_to_a_crash(bench):
     k8s, where = bench.k8s, (bench.kubelet_dir, bench.cdi_dir, lambda name: bench.k8s.get("resourceclaims", name))
     driver = VariableDriver(dra.DRIVER, *where)
@@ -184,6 +193,8 @@ def test_claimed_devices_from_preparation_to_a_crash(bench):
     with driver.serving():
         logs = [bench.log("first", name) for name in ("main", "part", "none")]
         assert logs == ["has GPU_a=1 GPU_b=1\n", "has GPU_b=1\n", "has\n"]
+        (listed,) = asyncio.run(pod_resources(bench, "first"))["containers"][1]["dynamic_resources"]
+        assert [each["device_name"] for each in listed["claim_resources"]] == ["b"]
         bench.pod("second", whole, **dra.using("shared"))
         assert bench.log("second") == logs[0]
         k8s.delete("pods", "first")
@@ -202,3 +213,30 @@ def test_claimed_devices_from_preparation_to_a_crash(bench):
         assert [each["claims"][0]["name"] for each in older.requests("NodeUnprepareResources")] == ["shared"]
     assert not list(bench.cdi_dir.iterdir())
     bench.k8s.wait("resourceclaims", "shared", lambda found: found["status"] == {})
+
+
+async def test_the_slices_of_a_driver_that_stays_away_are_deleted(isolated, start_cluster, tmp_path):
+    require_real_containers(tmp_path)
+    cluster = await start_cluster(runtime="oci", data_dir=tmp_path / "data")
+    for name, driver, node in (("own", dra.DRIVER, NODE), ("far", dra.DRIVER, "other"), ("foreign", "b.test", NODE)):
+        await cluster.client.create(RESOURCE_SLICES, dra.resource_slice(name, [], driver, nodeName=node))
+    with VariableDriver(dra.DRIVER, tmp_path / "data/volumes" / NODE, tmp_path, None).serving() as driver:
+        await asyncio.to_thread(wait_until, lambda: driver.statuses)
+        await cluster.advance(31)
+        assert len(await cluster.client.list(RESOURCE_SLICES)) == 3
+    async with asyncio.timeout(60):
+        while len(left := await cluster.client.list(RESOURCE_SLICES)) == 3:
+            await cluster.advance(10)
+    assert list(map(name_of, left)) == ["far", "foreign"]
+
+
+def test_a_pods_directory_is_not_deleted_through_a_csi_volume(tmp_path):
+    """On a CRI node, kubette itself sees what drivers mount."""
+    with contextlib.closing(Disk(tmp_path)) as disk:
+        own = disk.kubelet_dir.pods / "uid"
+        kept = own / CSI_VOLUMES / "disk/mount/file"
+        for file in (kept, own / "volumes/scratch/file", own / "messages/main.0"):
+            file.parent.mkdir(parents=True)
+            file.touch()
+        disk.tear_down("uid")
+        assert [path for path in own.rglob("*") if path.is_file()] == [kept]

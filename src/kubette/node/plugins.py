@@ -85,6 +85,7 @@ class PluginWatcher:
                 try:
                     await self._handshake(path, registered)
                     await gone.wait()
+                    return
                 except (PluginRefused, RpcError) as error:
                     level = logging.WARNING if isinstance(error, PluginRefused) else logging.INFO
                     log.log(level, "the plugin at %s is not registered: %s", path, error)

@@ -83,7 +83,8 @@ class VolumeManager(DriverManager):
             raise PluginRefused(f"error updating the Node and CSINode: {error}") from None
 
     async def deregister(self, plugin: Plugin) -> None:
-        self.plugins.remove(plugin)
+        if plugin in self.plugins:
+            self.plugins.remove(plugin)
         try:
             async with self.turns[NODES]:
                 if not self.plugin(plugin.name):
