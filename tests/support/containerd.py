@@ -30,15 +30,18 @@ class Machine:
     def ctr(self, *words):
         return self.run("ctr", f"--address={self.socket}", "--timeout=60s", "--namespace=k8s.io", *words)
 
-    def start(self):
+    def start(self, command, **popen):
+        return subprocess.Popen([*self.prefix, *command], **popen)
+
+    def start_containerd(self):
         self.socket.unlink(missing_ok=True)
         with (self.directory / "containerd.log").open("ab") as log:
-            command = [*self.prefix, "containerd", f"--config={self.directory}/containerd.toml"]
-            self._daemon = subprocess.Popen(command, stdout=log, stderr=log)
+            command = ["containerd", f"--config={self.directory}/containerd.toml"]
+            self._daemon = self.start(command, stdout=log, stderr=log)
         wait_until(lambda: self.socket.exists() or self._daemon.poll() is not None, "containerd")
         assert self._daemon.poll() is None, (self.directory / "containerd.log").read_text()
 
-    def kill(self):
+    def kill_containerd(self):
         """Its containers run on."""
         if self._daemon:
             self._daemon.kill()
@@ -65,7 +68,9 @@ ttrpc = {{ address = "/run/containerd/ttrpc.sock" }}
 sandbox_image = "{_REFERENCE["SANDBOX_IMAGE"]}"
 restrict_oom_score_adj = true
 disable_apparmor = true
-cni = {{ bin_dir = "{_REFERENCE["CNI_PLUGINS"]}", conf_dir = "{directory}/cni", conf_template = "{directory}/template" }}
+cni.bin_dir = "{_REFERENCE["CNI_PLUGINS"]}"
+cni.conf_dir = "{directory}/cni"
+cni.conf_template = "{directory}/template"
 registry = {{ config_path = "{hosts}" }}
 """)
 
@@ -99,9 +104,9 @@ def containerd(directory, archives=(), hosts=""):
     ):
         machine = Machine(directory, int(holder.stdout.readline()))
         try:
-            machine.start()
+            machine.start_containerd()
             for archive in (pause, *archives):
                 machine.ctr("images", "import", archive)
             yield machine
         finally:
-            machine.kill()
+            machine.kill_containerd()
