@@ -7,7 +7,6 @@ import socket
 import subprocess
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from ipaddress import ip_address
 
 from kubette.api.ids import ENDPOINT_SLICES, SERVICES
@@ -44,7 +43,9 @@ class HostNamespace:
         raise OSError(errno.EPERM, f"kubette does not change the machine's {', '.join(values)}")
 
     async def run(self, command: Sequence[str], stdin: bytes) -> bytes:
-        run = partial(subprocess.run, command, input=stdin, capture_output=True, env=self._environment, check=False)
+        def run() -> subprocess.CompletedProcess[bytes]:
+            return subprocess.run(command, input=stdin, capture_output=True, env=self._environment, check=False)
+
         done = await asyncio.get_running_loop().run_in_executor(self._in_order, run)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip()

@@ -11,7 +11,7 @@ from kubette.node.hosts_file import hosts_file
 from kubette.node.oci import cgroups
 from kubette.node.oci.abilities import linux_machine
 from kubette.node.oci.helper import mounts, operations
-from kubette.node.oci.helper.cgroups import ROOT, UNIFIED, mounted_hierarchies
+from kubette.node.oci.helper.cgroups import ROOT, UNIFIED, mounted_hierarchies, remove
 from kubette.node.oci.inotify import FileWatcher
 from kubette.node.oci.spec import MASKED_PATHS, READ_ONLY_PATHS
 from kubette.node.runtime import (
@@ -165,6 +165,9 @@ class Linux:
 
     def release_pod(self, config: SandboxConfig) -> None:
         self._cgroups.remove_pod(config.uid)
+        # On a hybrid machine runc makes it in the v2 tree as well.
+        for qos_class in ("Guaranteed", "Burstable", "BestEffort"):
+            remove(ROOT / "unified" / cgroups.pod_cgroup(qos_class, config.uid))
 
     def share_out(self, pods: Sequence[SandboxConfig]) -> None:
         self._cgroups.weigh_classes(sum(p.resources.cpu_request_millis for p in pods if p.qos_class == "Burstable"))

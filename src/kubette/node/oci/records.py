@@ -59,7 +59,7 @@ def sandbox_status(saved: dict[str, Any]) -> SandboxStatus:
         ports=[PortMapping(**port) for port in stored.get("ports", ())],
         windows=WindowsOptions(**stored.get("windows", {})),
     )
-    return SandboxStatus(**saved | {"config": config})
+    return SandboxStatus(**saved)._replace(config=config)
 
 
 def forget(directory: Path) -> None:
