@@ -4,7 +4,7 @@ from kubette.admission.plugin import Plugin, refusal
 from kubette.api.ids import NODES, PODS
 from kubette.api.objects import Key
 from kubette.registry.resource import Write
-from kubette.rules.node_features import GATE, lacking, needed_to_update
+from kubette.rules.node_features import lacking, needed_to_update
 from kubette.rules.pods import node_name_of
 
 
@@ -13,7 +13,9 @@ class NodeDeclaredFeatureValidator(Plugin):
     resources = (PODS,)
 
     async def validate(self, write: Write) -> None:
-        if GATE not in write.gates or write.operation != "UPDATE" or write.request.subresource == "status":
+        if "NodeDeclaredFeatures" not in write.gates:
+            return
+        if write.operation != "UPDATE" or write.request.subresource == "status":
             return
         assert write.old is not None
         if (name := node_name_of(write.old)) and (needed := needed_to_update(write.old, write.obj)):

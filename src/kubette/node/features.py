@@ -8,7 +8,7 @@ from kubette.rules import node_features as features
 
 
 def declared_features(gates: frozenset[str], config: KubeletConfig, machine: Machine, *, is_real: bool) -> list[str]:
-    if features.GATE not in gates:
+    if "NodeDeclaredFeatures" not in gates:
         return []
     runtime = machine.handlers.get("", {})
     simulates_linux = not is_real and machine.operating_system == "linux"
@@ -26,6 +26,8 @@ def declared_features(gates: frozenset[str], config: KubeletConfig, machine: Mac
 
 
 def feature_refusal(gates: frozenset[str], pod: Object, node: Object) -> Waiting | None:
-    if features.GATE in gates and (missing := features.lacking(features.needed_to_run(pod["spec"]), node)):
+    if "NodeDeclaredFeatures" not in gates:
+        return None
+    if missing := features.lacking(features.needed_to_run(pod["spec"]), node):
         return Waiting("PodFeatureUnsupported", f"Pod requires node features that are not available: {missing}")
     return None

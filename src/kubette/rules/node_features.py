@@ -6,8 +6,6 @@ from kubette.api.objects import Object, dig
 from kubette.rules.containers import all_containers, lasting_containers
 from kubette.rules.resources import requests_of
 
-GATE = "NodeDeclaredFeatures"
-
 GUARANTEED_CPU_RESIZE = "GuaranteedQoSPodCPUResize"
 RESTART_RULES = "ContainerRestartRules"
 RECURSIVE_READ_ONLY = "RecursiveReadOnlyMounts"

@@ -19,8 +19,6 @@ from kubette.scheduler.pods import PodInfo, amounts
 from kubette.scheduler.preemption import protected_by_budgets
 from kubette.scheduler.state import ClusterState
 
-RESIZES_PREEMPT = "InPlacePodVerticalScalingSchedulerPreemption"
-
 
 class ResizePreemption(Reconciler):
     """Its keys are nodes. The node's agent grants the resize once the victims have gone."""

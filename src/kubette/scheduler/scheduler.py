@@ -20,7 +20,7 @@ from kubette.scheduler.framework import POD_LEFT, POD_PLACED, Candidate, Happeni
 from kubette.scheduler.placement import NoNode, Profile, explain
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.preemption import Plan, plan_preemption
-from kubette.scheduler.resizes import RESIZES_PREEMPT, ResizePreemption
+from kubette.scheduler.resizes import ResizePreemption
 from kubette.scheduler.state import ClusterState
 
 
@@ -41,7 +41,7 @@ class Scheduler(Reconciler):
         self._waiting: dict[Happening, dict[Key, None]] = {}
         self._awaited: dict[Key, set[Happening]] = {}
         self.queue.rank = lambda key: -dig(self._pods.get(key), "spec", "priority", default=0)
-        self._resizes = RESIZES_PREEMPT in context.gates and ResizePreemption(
+        self._resizes = "InPlacePodVerticalScalingSchedulerPreemption" in context.gates and ResizePreemption(
             context, self._cluster, self._profiles, self._preempt
         )
 

@@ -2,7 +2,7 @@
 
 from kubette.api.objects import Object
 from kubette.control.reconciler import Context
-from kubette.rules.node_features import GATE, needed_to_run
+from kubette.rules.node_features import needed_to_run
 from kubette.scheduler.framework import Candidate, NodeFilter, Plugin, rejection
 from kubette.scheduler.state import ClusterState
 
@@ -12,7 +12,7 @@ class NodeDeclaredFeatures(Plugin):
 
     def __init__(self, context: Context, cluster: ClusterState, args: Object) -> None:
         super().__init__(context, cluster, args)
-        self._is_on = GATE in context.gates
+        self._is_on = "NodeDeclaredFeatures" in context.gates
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         if not self._is_on or not (needed := needed_to_run(pod.spec)):
