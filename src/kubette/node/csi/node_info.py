@@ -54,8 +54,8 @@ async def _label(client: Client, node: Object, ids: Object, labels: Object) -> N
 
 
 async def _list(client: Client, node: Object, driver: str, entry: Object | None) -> None:
-    if (known := await client.find(CSI_NODES, Key("", name_of(node)))) is None:
-        known = await client.create(CSI_NODES, {"metadata": {"name": name_of(node)}, "spec": {"drivers": []}})
+    empty = {"metadata": {"name": name_of(node)}, "spec": {"drivers": []}}
+    known: Object = await client.find(CSI_NODES, Key("", name_of(node))) or await client.create(CSI_NODES, empty)
     owners = [{"apiVersion": "v1", "kind": "Node", "name": name_of(node), "uid": uid_of(node)}]
 
     async def store(drivers: list[Object]) -> Object:
