@@ -28,7 +28,14 @@ def _proactor() -> Any:
 
 def named_pipe(path: str) -> "Dial":
     async def dial(factory: Callable[[], Any]) -> Any:
-        return await _proactor().create_pipe_connection(factory, path)
+        transport, protocol = await _proactor().create_pipe_connection(factory, path)
+        try:
+            # Unlike a socket's, this connection is returned a turn of the loop before its protocol is told.
+            await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            transport.close()
+            raise
+        return transport, protocol
 
     return dial
 
