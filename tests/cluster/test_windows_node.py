@@ -76,7 +76,7 @@ def test_a_windows_agent_joins_a_linux_server_and_its_affinity_shrinks_and_grows
 
         kubectl("create", "configmap", "settings", "--from-literal=app.ini=blue")
         container = {
-            "resources": {"requests": {"cpu": "100m"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
+            "resources": {"requests": {"cpu": "0"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
             "volumeMounts": [{"name": "settings", "mountPath": "/settings"}, {"name": "work", "mountPath": "D:"}],
         }
         volumes = [{"name": "settings", "configMap": {"name": "settings"}}, {"name": "work", "emptyDir": {}}]

@@ -2,7 +2,8 @@
 
 from tests.windows.harness import wait_until
 
-BURSTABLE = {"requests": {"cpu": "100m"}}
+# On a machine of two CPUs, a request for some would leave no whole one.
+BURSTABLE = {"requests": {"memory": "32Mi"}}
 
 
 def test_the_affinity_of_a_shared_container_shrinks_and_grows(node):

@@ -55,3 +55,13 @@ def open_sharing(path: str | os.PathLike[str], flags: int) -> int:
             raise ctypes.WinError(ctypes.get_last_error())
         return msvcrt.open_osfhandle(handle, flags)
     return os.open(path, flags)
+
+
+def lock_at_once(descriptor: int, *, shared: bool) -> None:
+    """As flock, until the file is closed. Raises PermissionError if it is taken."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        at_once, exclusive, from_the_start = 0x1, 0x2, ctypes.create_string_buffer(32)
+        flags = at_once | (0 if shared else exclusive)
+        call("kernel32", "LockFileEx", Handle(msvcrt.get_osfhandle(descriptor)), flags, 0, 1, 0, from_the_start)

@@ -73,9 +73,15 @@ class DataDir:
         """The id of the process that uses it, if one does."""
         try:
             with self._pid_lock.open("rb") as vouching:
-                return None if _try_lock(vouching, shared=True) else int(self._pid.read_text())
+                return None if _try_lock(vouching, shared=True) else self._read_pid()
         except FileNotFoundError:
             return None
+
+    def _read_pid(self) -> int:
+        from kubette.base.win32 import open_sharing
+
+        with open(self._pid, "rb", opener=open_sharing) as file:
+            return int(file.read())
 
     def secret(self, name: str, make: Callable[[], bytes]) -> bytes:
         """Key material, which is made on first use and then kept."""
@@ -89,9 +95,9 @@ class DataDir:
 def _try_lock(file: BinaryIO, *, shared: bool = False) -> bool:
     try:
         if sys.platform == "win32":
-            import msvcrt
+            from kubette.base.win32 import lock_at_once
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            lock_at_once(file.fileno(), shared=shared)
         else:
             import fcntl
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from kubette.base.errors import UserError
 from kubette.testing import Cluster, Node
 from tests.support.manifests import pod
 
@@ -39,7 +38,7 @@ def test_exclusive_cpus_are_behind_the_gate():
         "nodes": [Node(machine="os=windows,sockets=2,cores=64,threads=2")],
         "kubelet_config": {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"},
     }
-    with pytest.raises(UserError, match="WindowsCPUAndMemoryAffinity"), Cluster(**options):
+    with pytest.raises(ValueError, match="WindowsCPUAndMemoryAffinity"), Cluster(**options):
         pass
     with Cluster(**options, feature_gates={"WindowsCPUAndMemoryAffinity": True}) as cluster:
         cluster.apply(pod("big", resources={"limits": {"cpu": "64", "memory": "1Gi"}}))
