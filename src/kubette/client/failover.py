@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
+from operator import itemgetter
 
 import aiohttp
 
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # A server that hangs is left within their sum, long before a node's Lease runs out.
 _CHECK_SECONDS, _PATIENCE_SECONDS = 2, 4
+# With no other to go to, a server gets this long. One that is only busy would be slower still to let the node back in.
+_LAST_RESORT_SECONDS = 10
 _LEAST_PAUSE_SECONDS = 0.2
 _DRAIN_SECONDS = 2
 
@@ -66,16 +69,13 @@ class Failover:
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._doubt.wait()
             self._doubt.clear()
-            if await self.choose():
+            if await self.choose(_LAST_RESORT_SECONDS):
                 reconnected()
 
-    async def choose(self) -> bool:
+    async def choose(self, patience: float = _PATIENCE_SECONDS) -> bool:
         """Stay with a ready server, or else move to the best. Returns whether requests now have a new way to go."""
         was_lost, before = self.lost.is_set(), self.current
-        health, best = await self._health(before)
-        if health < _Health.READY:
-            other_health, other = await self._best_of(each for each in self.servers if each != before)
-            health, best = (other_health, other) if other_health > health else (health, before)
+        health, best = await self._present_or_better(before, patience)
         self.current = best
         if health == _Health.SILENT:
             self.lost.set()
@@ -88,8 +88,22 @@ class Failover:
         log.info("%s", f"no API server answers: {self.why_lost}" if self.lost.is_set() else f"now using {best}")
         return not self.lost.is_set()
 
+    async def _present_or_better(self, present: str, patience: float) -> tuple[_Health, str]:
+        own = asyncio.create_task(self._health(present, patience))
+        try:
+            await asyncio.wait([own], timeout=_PATIENCE_SECONDS)
+            if own.done() and own.result()[0] == _Health.READY:
+                return own.result()
+            other = await self._best_of(each for each in self.servers if each != present)
+            if other[0] == _Health.READY and not own.done():
+                return other
+            return max(await own, other, key=itemgetter(0))
+        finally:
+            own.cancel()
+
     async def _best_of(self, servers: Iterable[str]) -> tuple[_Health, str]:
-        best, checks = (_Health.SILENT, ""), [asyncio.create_task(self._health(each)) for each in servers]
+        best = _Health.SILENT, ""
+        checks = [asyncio.create_task(self._health(each, _PATIENCE_SECONDS)) for each in servers]
         try:
             for check in asyncio.as_completed(checks):
                 if (best := max(best, await check))[0] == _Health.READY:
@@ -99,12 +113,12 @@ class Failover:
                 check.cancel()
         return best
 
-    async def _health(self, server: str) -> tuple[_Health, str]:
+    async def _health(self, server: str, patience: float) -> tuple[_Health, str]:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(patience):
                 await self._link(server).page("/readyz")
         except TimeoutError:
-            self.why_lost = f"no answer from {server} within {_PATIENCE_SECONDS} s"
+            self.why_lost = f"no answer from {server} within {patience} s"
         except ServiceUnavailable as error:
             self.why_lost = error.message
         except ApiError:
