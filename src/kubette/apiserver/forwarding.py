@@ -3,7 +3,7 @@
 import asyncio
 import zlib
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -38,7 +38,7 @@ class _LenientHandler(ResponseHandler):
 class _Connector(DialingConnector):
     def __init__(self, target: Forward) -> None:
         super().__init__(lambda _: target.connect(), target.tls)
-        self._factory = partial[ResponseHandler](_LenientHandler, loop=self._loop)
+        self._factory = partial(cast(type[ResponseHandler], _LenientHandler), loop=self._loop)
 
 
 async def forward(http: web.BaseRequest, target: Forward) -> web.StreamResponse:
