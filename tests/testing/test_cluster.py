@@ -156,7 +156,7 @@ def test_a_snapshot_in_a_file(kit, tmp_path):
         assert other.get("widget/one", namespace="shop")
         assert names(other.list("nodes")) == ["node-0"]
     text = path.read_text()
-    for spoilt, complaint in ((text.replace('"version":1', '"version":2', 1), "newer kubette"), (text[:99], "damaged")):
+    for spoilt, complaint in ((text.replace('"version":1', '"version":9', 1), "newer kubette"), (text[:99], "damaged")):
         path.write_text(spoilt)
         with pytest.raises(ValueError, match=complaint):
             Snapshot.load(path)

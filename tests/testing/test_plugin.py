@@ -116,4 +116,5 @@ def test_the_manual_under_xdist(tmp_path):
     for language, name in (("ini", "pytest.ini"), ("python", "test_manual.py")):
         (tmp_path / name).write_text("\n".join(re.findall(rf"(?s)```{language}\n(.*?)```", manual)))
     output = run([*PYTEST, "--numprocesses=2"], tmp_path)
-    assert re.search(rf"^{manual.count('def test_')} passed", output, re.MULTILINE), output
+    count = (tmp_path / "test_manual.py").read_text().count("def test_")
+    assert re.search(rf"^{count} passed", output, re.MULTILINE), output

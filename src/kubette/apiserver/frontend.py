@@ -106,8 +106,8 @@ class Frontend:
             return await forward(http, extension.forward(http.raw_path.partition("?")[0], request.user))
         resource = self._catalog[request.resource]
         connecting = connects(subresource := resource.subresource(request.subresource))
-        # What is never stored has no table.
-        tables = "get" in resource.verbs and not isinstance(subresource, Action)
+        # The answer to a review or another action has no table.
+        tables = not (isinstance(subresource, Action) and request.verb == "create")
         wanted = negotiate("" if connecting else http.headers.get("Accept", ""), request.verb, tables)
         view = View(wanted, request, resource, self._clock)
         if connecting or request.verb in ("get", "list", "watch"):

@@ -179,9 +179,7 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
     flag("--image-archive", type=_path, action="append", default=[], metavar="FILE", help="load images; may repeat")
     _add_registry_flags(parser)
     flag("--kubelet-config", type=_path, metavar="FILE", help="a KubeletConfiguration, for every node")
-    purpose = (
-        "simulate nodes, or the named one, as in 'sockets=2,cores=32,threads=2,memory=256Gi'; may repeat"
-    )
+    purpose = "simulate nodes, or the named one, as in 'sockets=2,cores=32,threads=2,memory=256Gi'; may repeat"
     flag("--simulated-machine", type=_machine, action="append", default=[], metavar="[NODE:]LIST", help=purpose)
     purpose = "where CDI spec files are; may repeat (default: /etc/cdi and /var/run/cdi)"
     flag("--cdi-spec-dir", type=_path, action="append", default=[], metavar="DIR", help=purpose)

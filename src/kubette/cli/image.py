@@ -55,7 +55,8 @@ def pull(options: argparse.Namespace) -> None:
             image = await store.pull(name, progress=Bars(sys.stderr).show)
             print(f"Pulled {name} ({_short_id(image)}, {in_units(image.size)})", flush=True)
 
-    # To be ended is to be interrupted, which cleans up.
+    # To be ended is to be interrupted, which cleans up. A shell starts background jobs with interrupts ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     asyncio.run(pull_all())
 

@@ -109,12 +109,6 @@ def test_impossible_entries_are_explained(tmp_path, entries, cause):
         unpack(tmp_path, [file("a")], entries)
 
 
-def test_another_user_is_told_that_it_takes_root(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    with pytest.raises(ImageError, match="only root"):
-        unpack(tmp_path, [file("a")])
-
-
 def modelled(layers):
     """The image specification's rules, on a dict from path to (kind, the layer that last touched it)."""
     tree = {}

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from kubette.base.errors import UserError
+from kubette.cluster.real_nodes import stop_other_nodes
 from kubette.node.oci.helper import cgroups as helper_cgroups
 from kubette.node.runtime import DnsConfig, RuntimeFailure
 from tests.support.clusters import wait_until
@@ -67,8 +68,7 @@ async def crashed(tmp_path, store):
         cgroups = cgroups_of(directory / "node-0") + cgroups_of(directory / "node-1")
         yield directory, *json.loads(run.stdout)
     finally:
-        async with nodes(directory, store, 0):
-            pass
+        await stop_other_nodes(directory)
     wait_until(lambda: not processes_under(directory), "the keepers to end")
     assert not any(cgroup.exists() for cgroup in cgroups)
 
