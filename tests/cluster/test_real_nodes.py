@@ -71,3 +71,15 @@ def test_without_the_programs_auto_simulates_and_oci_fails(tmp_path):
     refused = subprocess.run(command, env=bare, capture_output=True, text=True, timeout=60)
     assert refused.returncode == 1
     assert "cannot use --runtime oci" in refused.stderr
+
+
+def test_folders_of_the_users_own_in_the_data_directory_stay(isolated, tmp_path):
+    require_real_containers(tmp_path)
+    (own := tmp_path / "data/volumes/postgres").mkdir(parents=True)
+    (own / "table").write_text("rows")
+    with kubette_up(tmp_path, "--runtime=oci"):
+        pass
+    subprocess.run(
+        [sys.executable, "-m", "kubette", "reset", f"--data-dir={tmp_path / 'data'}", "--delete-data"], check=True
+    )
+    assert [path.name for path in own.iterdir()] == ["table"]

@@ -8,11 +8,12 @@ import pytest
 from kubette.api.ids import CERTIFICATE_SIGNING_REQUESTS, CONFIG_MAPS, NODES
 from kubette.api.objects import Key, key_of
 from kubette.api.request import User
+from kubette.api.status import Forbidden
 from kubette.base.pki import new_key, signing_request
 from kubette.control.node_numbers import NUMBERS, REGISTER, reserve_numbers
 from kubette.rules.certificates import API_CLIENT, KUBELET_CLIENT, KUBELET_SERVING
 from kubette.rules.identities import node_user
-from kubette.rules.machines import JOINERS, NETWORK_GROUP, tls_name
+from kubette.rules.machines import JOINED, JOINERS, JOINING_KEY, NETWORK_GROUP, tls_name
 from tests.support.clusters import local_cluster
 
 NODES_GROUP = ["system:nodes"]
@@ -65,6 +66,10 @@ async def test_a_joined_node_gets_its_own_three_certificates_and_no_other(cluste
     assert await verdicts(cluster, TOKEN, *own) == ["Approved", "", ""]
     assert await verdicts(cluster, node_user("far"), *own, *others) == ["Approved"] * 3 + [""] * 5
     await cluster.client.delete(NODES, Key("", "far"))
+    itself = cluster.running.plane.client(node_user("far"), "tests")
+    await itself.create(NODES, {"metadata": {"name": "far", "annotations": {JOINED: "true"}}})
+    with pytest.raises(Forbidden, match=JOINING_KEY):
+        await itself.patch(NODES, Key("", "far"), {"metadata": {"annotations": {JOINING_KEY: "any"}}})
     assert await verdicts(cluster, node_user("far"), *own) == [""] * 3
 
 

@@ -31,15 +31,23 @@ def test_a_node_gets_its_ranges_and_addresses_but_not_those_of_a_local_or_an_old
     assert routes(late, far) == expected | {"10.244.2.0/24": OTHER}
 
 
+@pytest.mark.parametrize("address", ["10.244.0.7", "10.244.1.7"])
+def test_a_node_cannot_take_one_address_out_of_anothers_range(address):
+    far = node("far", format_end(FAR), "", "10.244.1.0/24")
+    assert routes(far, node("late", format_end(OTHER), address, day=2)) == {"10.244.1.0/24": FAR}
+
+
 def test_nothing_outside_the_clusters_ranges_is_routed():
     assert not routes(node("far", format_end(FAR), "192.0.2.2", "0.0.0.0/0", "10.244.0.0/15", "::/0"))
 
 
-@pytest.mark.parametrize("end", ["", "far:1/2", "192.0.2.2:0/7", "192.0.2.2:1/16777216", "224.0.0.1:1/7", "[::2]:1/7"])
+@pytest.mark.parametrize(
+    "end", ["", "far:1/2", "192.0.2.2:53/7", "192.0.2.2:8472/16777216", "224.0.0.1:8472/7", "[::2]:8472/7"]
+)
 def test_an_end_that_cannot_be_used_is_passed_over(end):
     assert not routes(node("far", end, "172.30.128.2", "10.244.1.0/24"))
 
 
-@given(st.ip_addresses(network="192.0.2.0/24") | st.ip_addresses(network="2001:db8::/32"), st.integers(1, 65535))
+@given(st.ip_addresses(network="192.0.2.0/24") | st.ip_addresses(network="2001:db8::/32"), st.integers(1024, 65535))
 def test_an_end_reads_back(host, port):
     assert parse_end(format_end(end := new_end(str(host), port))) == end

@@ -11,6 +11,7 @@ from kubette.registry.resource import Write
 from kubette.rules.access import Access
 from kubette.rules.certificates import KUBELET_CLIENT, KUBELET_SERVING, common_name, read_request
 from kubette.rules.identities import node_of
+from kubette.rules.machines import JOINING_KEY
 from kubette.rules.node_labels import is_reserved
 from kubette.rules.pod_references import MIRROR_ANNOTATION, pod_references
 
@@ -173,6 +174,8 @@ def _node_changes(who: str, write: Write) -> Iterator[str]:
         yield f"{who} is not allowed to modify taints"
     if old and owners_of(new) != owners_of(old):
         yield f"{who} is not allowed to modify ownerReferences"
+    if annotations_of(new).get(JOINING_KEY) != (annotations_of(old).get(JOINING_KEY) if old else None):
+        yield f"{who} is not allowed to modify the annotation {JOINING_KEY}"
     changed = {key for key, _ in labels_of(new).items() ^ (labels_of(old) if old else {}).items()}
     if labels := ", ".join(sorted(filter(is_reserved, changed))):
         what = "is not allowed to modify labels" if old else f"{who} is not allowed to set the following labels"

@@ -19,6 +19,7 @@ from kubette.cli.up import up
 from kubette.cluster.settings import Settings
 from kubette.node.cri import USUAL_ENDPOINT
 from kubette.node.simulated.machine import parse_machine
+from kubette.rules.machines import LOWEST_OVERLAY_PORT
 
 _RUN = "run a command against a throw-away cluster, and return its exit code"
 
@@ -192,7 +193,13 @@ def _add_node_flags(parser: argparse.ArgumentParser, runtime: str) -> None:
     purpose = "where the servers of other machines reach the nodes (default: 10250, or any if that is taken)"
     flag("--kubelet-port", type=_number(65535), metavar="N", help=purpose)
     purpose = "the UDP port of pods' traffic from other machines (default: %(default)s)"
-    flag("--overlay-port", type=_number(65535, 1), default=Settings.overlay_port, metavar="N", help=purpose)
+    flag(
+        "--overlay-port",
+        type=_number(65535, LOWEST_OVERLAY_PORT),
+        default=Settings.overlay_port,
+        metavar="N",
+        help=purpose,
+    )
 
 
 def _add_join_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """`kubette reset`. A data directory may be one that holds other files too, so it removes only what it knows."""
 
 import argparse
+import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from kubette.base.deputy import remove_tree
 from kubette.base.errors import UserError
 from kubette.cluster.data_dir import DataDir
 from kubette.node.oci.helper import LOCK
+from kubette.node.volumes.mounted import unmount_below
 
 _DATA = ("state.db", "state.db-wal", "state.db-shm", "kubeconfig", "node.json", "kubette.log")
 _MARKS = ("pid.lock", "lock", "format")
@@ -22,6 +24,10 @@ def reset(options: argparse.Namespace) -> None:
     if not _is_kubettes(data_dir):
         raise UserError(f"{root} is not a data directory of kubette's, so nothing was removed")
     with data_dir.claimed():
+        if data_dir.cri.exists():
+            from kubette.cluster.cri_node import stop_abandoned
+
+            asyncio.run(stop_abandoned(data_dir))
         nodes = _remove_nodes(data_dir)
         for path in _remade_on_demand(data_dir):
             _remove(path)
@@ -78,6 +84,7 @@ def _data(data_dir: DataDir) -> Iterator[Path]:
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
+        unmount_below(path)
         remove_tree(path)
     else:
         path.unlink(missing_ok=True)

@@ -180,7 +180,8 @@ def disk_at(directory: Path) -> Disk:
 
 
 def _disks(data_dir: DataDir) -> list[Disk]:
-    return [disk_at(directory) for directory in data_dir.volumes.glob("*")]
+    """A data directory may be a project's own, with other folders in `volumes`."""
+    return [disk_at(pods.parent) for pods in data_dir.volumes.glob("*/pods")]
 
 
 def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:

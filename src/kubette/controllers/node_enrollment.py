@@ -53,7 +53,7 @@ class NodeEnrollment(Reconciler):
                 await self._decide(csr, "Approved", "AutoApproved", "The node's name was free.")
         elif (name := node_of(user)) and is_its_own(name, signer, request):
             node = await self.client.find(NODES, Key("", name))
-            if node and machines.JOINED in annotations_of(node):
+            if node and machines.JOINING_KEY in annotations_of(node):
                 await self._decide(csr, "Approved", "AutoApproved", "A joined node asks for its own certificate.")
 
     async def _admit(self, name: str, request: x509.CertificateSigningRequest) -> str:

@@ -43,7 +43,8 @@ def parse_end(text: str) -> End | None:
     host, _, port = place.rpartition(":")
     with suppress(ValueError):
         end = End(ip_address(host.strip("[]")), int(port), int(vni))
-        if 0 < end.port < 2**16 and 0 < end.vni < 2**24 and not (end.host.is_multicast or end.host.is_unspecified):
+        usable = machines.LOWEST_OVERLAY_PORT <= end.port < 2**16 and 0 < end.vni < 2**24
+        if usable and not (end.host.is_multicast or end.host.is_unspecified):
             return end
     return None
 
@@ -67,7 +68,10 @@ def wanted_routes(
         for text in claimed:
             with suppress(ValueError):
                 to = ip_network(text)
-                if any(to.prefixlen >= each.prefixlen and to.network_address in each for each in ranges):
+                inside = any(to.prefixlen >= each.prefixlen and to.network_address in each for each in ranges)
+                # The narrower route would win over the owner's.
+                owners = (routes.get(to.supernet(new_prefix=length), end) for length in range(to.prefixlen))
+                if inside and all(owner == end for owner in owners):
                     routes.setdefault(to, end)
     return {to: end for to, end in routes.items() if end != own}
 

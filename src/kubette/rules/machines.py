@@ -8,6 +8,8 @@ JOINED = "kubette.dev/joined"
 """On a Node that `kubette join` runs."""
 SERVER = "kubette.dev/server"
 """On a Node that a server runs, where several share a store."""
+LOWEST_OVERLAY_PORT = 1024
+"""No pod may send to an overlay's port anywhere, so a node must not be able to name that of DNS."""
 JOINING_KEY = "kubette.dev/joining-key"
 """The digest of the key that first asked for a Node's name."""
 NUMBER = "kubette.dev/number"

@@ -44,10 +44,10 @@ def _create_if_absent(path: Path) -> None:
     """In one step, so that an empty or missing file beside a log is always damage, and never a start cut short."""
     log = Path(f"{path}-wal")
     if path.exists() and not path.stat().st_size:
-        raise ValueError("it is empty. Restore it, or remove it to start a new cluster")
+        raise ValueError("it is empty. Remove it to start a new cluster or to restore a snapshot")
     if not path.exists():
         if log.exists() and log.stat().st_size:
-            raise ValueError(f"it is missing. Restore it, or remove {log.name} too to start a new cluster")
+            raise ValueError(f"it is missing. Put it back, or remove {log.name} too to start a new cluster")
         with closing(sqlite3.connect(":memory:")) as blank:
             blank.executescript(_CREATE)
             write_atomically(path, blank.serialize())
