@@ -14,7 +14,6 @@ def declared_features(gates: frozenset[str], config: KubeletConfig, machine: Mac
     simulates_linux = not is_real and machine.operating_system == "linux"
     # Each of these has a gate of its name.
     able = {
-        features.RESTART_RULES: True,
         features.RECURSIVE_READ_ONLY: simulates_linux or runtime.get("recursiveReadOnlyMounts"),
         features.STRICT_GROUPS: simulates_linux or runtime,
         features.USER_NAMESPACES: simulates_linux or runtime.get("userNamespaces"),

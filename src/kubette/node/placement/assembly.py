@@ -17,8 +17,6 @@ from kubette.node.placement.sysfs import allowed, read_topology
 from kubette.node.placement.topology import Topology, format_cpu_list, parse_cpu_list
 from kubette.node.runtime import Machine
 
-_WINDOWS_GATE = "WindowsCPUAndMemoryAffinity"
-
 
 def placer_for(
     spec: NodeSpec, host: Host, machine: Machine, gates: Collection[str], pool_changed: Callable[[], None]
@@ -28,8 +26,8 @@ def placer_for(
     aligns = config.topology_manager_policy != "none" or config.pins_memory
     if (config.pins_cpus or config.pins_memory) and not machine.enforces_limits:
         raise UserError(f"a static policy needs cgroups, which {spec.name} lacks: see `kubette doctor`")
-    if config.pins_cpus and machine.operating_system == "windows" and _WINDOWS_GATE not in gates:
-        remedy = f"start the servers with --feature-gates {_WINDOWS_GATE}=true"
+    if config.pins_cpus and machine.operating_system == "windows" and "WindowsCPUAndMemoryAffinity" not in gates:
+        remedy = "start the servers with --feature-gates WindowsCPUAndMemoryAffinity=true"
         raise UserError(f"{spec.name} runs Windows, where cpuManagerPolicy static is behind a gate: {remedy}")
     topology = Topology((), {0: machine.memory_bytes})
     if aligns or config.pins_cpus or config.reserved_system_cpus:
