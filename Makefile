@@ -9,18 +9,27 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-clients test-cgroup2 test-faults test-machines lint tools lock startup endpoints
+.PHONY: up test test-all test-clients test-cgroup2 test-faults test-machines lint tools lock startup endpoints bench
 
 up: $(VENV)/installed
 	@tools/install runtime
 	@exec $(VENV)/bin/kubette up --data-dir .kubette $(ARGS)
 
+# CI has 15 minutes on 2 cores, so of the tests that start real nodes or several machines, `test` runs only these.
+SAMPLE = $(addprefix tests/cluster/test_,across_machines real_nodes real_storage redis shared_store) \
+	$(addprefix tests/e2e/real/node/test_,isolation life_cycle volumes) \
+	$(addprefix tests/e2e/real/network/test_,dns ingress policies services) tests/faults/test_survival
+LONG = $(filter-out $(SAMPLE:=.py),$(wildcard $(patsubst %,tests/%/test_*.py,cluster cri faults e2e/real/*)))
+
 test: tools
-	$(VENV)/bin/pytest --numprocesses=auto --dist=loadfile $(TESTS) $(ARGS)
+	@$(VENV)/bin/pytest --numprocesses=auto --dist=loadfile $(or $(TESTS),$(LONG:%=--ignore=%)) $(ARGS)
+
+test-all:
+	$(MAKE) test TESTS=tests
 
 # Real clients and real nodes, which is what another Python's TLS, asyncio and system calls can break.
 test-clients:
-	$(MAKE) test TESTS="tests/clients tests/cli tests/cluster"
+	$(MAKE) test TESTS="tests/clients tests/cli/test_up.py tests/cluster/test_real_*.py"
 
 # Every fault on every machine of a cluster, and floods that outlast a node's grace period.
 test-faults: tools
@@ -51,6 +60,10 @@ tools: $(VENV)/installed
 
 startup: tools
 	$(VENV)/bin/python -m benchmarks.startup
+
+bench: tools
+	@tools/install bench
+	$(VENV)/bin/python -m benchmarks.compare --chart docs/performance.svg $(ARGS)
 
 endpoints: tools
 	$(VENV)/bin/python -m benchmarks.endpoints $(ARGS)

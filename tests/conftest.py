@@ -1,5 +1,6 @@
 import contextlib
 import logging
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,11 @@ settings.register_profile(
     "kubette", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("kubette")
+
+
+def pytest_xdist_auto_num_workers():
+    """More than the cores, since many tests spend their time waiting for a cluster."""
+    return os.cpu_count() + 2
 
 
 @pytest.fixture
