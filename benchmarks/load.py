@@ -82,11 +82,16 @@ def create_all(api, path, objects):
         list(threads.map(create, (objects[start::CONNECTIONS] for start in range(CONNECTIONS))))
 
 
-@contextlib.contextmanager
-def watch(api, path, **query):
-    """The lines of a watch that starts now."""
-    since = api.call("GET", path, limit=1)["metadata"]["resourceVersion"]
+def changes(api, path, **query):
+    """The events from now on. Upstream ends a watch whose reader falls behind, so it resumes as clients do."""
     options = "".join(f"&{name}={value}" for name, value in query.items())
-    with contextlib.closing(api.connect()) as connection:
-        connection.request("GET", f"{path}?watch=1&resourceVersion={since}{options}", headers=api.headers)
-        yield connection.getresponse()
+
+    def follow(since):
+        while True:
+            with contextlib.closing(api.connect()) as connection:
+                connection.request("GET", f"{path}?watch=1&resourceVersion={since}{options}", headers=api.headers)
+                for event in map(json.loads, connection.getresponse()):
+                    since = event["object"]["metadata"]["resourceVersion"]
+                    yield event
+
+    return contextlib.closing(follow(api.call("GET", path, limit=1)["metadata"]["resourceVersion"]))

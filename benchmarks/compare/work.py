@@ -8,7 +8,7 @@ import statistics
 import time
 
 from benchmarks.compare.sides import running
-from benchmarks.load import account_token, create_all, deployment, fetch, pod_spec, requests_a_second, watch
+from benchmarks.load import account_token, changes, create_all, deployment, fetch, pod_spec, requests_a_second
 from tests.e2e.scenario import is_true, name_of
 
 PODS, MAPS = "/api/v1/namespaces/default/pods", "/api/v1/namespaces/default/configmaps"
@@ -100,24 +100,22 @@ def binding(side):
         create_all(api, "/api/v1/nodes", [{"metadata": {"name": f"node-{n}"}, "status": status} for n in range(200)])
         while any(node["spec"].get("taints") for node in api.list("nodes")):
             time.sleep(0.5)
-        with watch(api, PODS, fieldSelector="spec.nodeName!%3D") as events:
+        with changes(api, PODS, fieldSelector="spec.nodeName!%3D") as events:
             started, bound = time.perf_counter(), 0
             api.create(deployment("many", 2000))
             while bound < 2000:
-                line = events.readline()
-                assert line, "the watch ended"
-                bound += b'"ADDED"' in line[:20]
+                bound += next(events)["type"] == "ADDED"
             yield "bound", time.perf_counter() - started
         yield "bound memory", api.megabytes()
 
 
 def real_pods(side):
     def until_ready(obj, count):
-        with watch(api, PODS) as events:
+        with changes(api, PODS) as events:
             api.create(obj)
             ready = set()
             while len(ready) < count:
-                if is_true(pod := json.loads(events.readline())["object"], "Ready"):
+                if is_true(pod := next(events)["object"], "Ready"):
                     ready.add(name_of(pod))
 
     def pod(name):
