@@ -71,26 +71,30 @@ def chosen_plugins(enabled: Sequence[str], disabled: Sequence[str]) -> list[type
 
 class Chain:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
-        self._mutating = [plugin for plugin in plugins if type(plugin).mutate is not Plugin.mutate]
-        self._validating = [plugin for plugin in plugins if type(plugin).validate is not Plugin.validate]
+        self._mutating = _Phase([plugin for plugin in plugins if type(plugin).mutate is not Plugin.mutate])
+        self._validating = _Phase([plugin for plugin in plugins if type(plugin).validate is not Plugin.validate])
 
     async def mutate(self, write: Write) -> None:
-        plugins = _concerned(self._mutating, write)
-        for position, plugin in enumerate(plugins):
+        plugins = self._mutating.concerned_with(write)
+        for plugin in plugins:
             if second_round := await plugin.mutate(write):
-                for earlier in plugins[:position]:
+                for earlier in plugins[: plugins.index(plugin)]:
                     await earlier.mutate(write)
                 await second_round()
 
     async def validate(self, write: Write) -> None:
-        for plugin in _concerned(self._validating, write):
+        for plugin in self._validating.concerned_with(write):
             await plugin.validate(write)
 
 
-def _concerned(plugins: Sequence[Plugin], write: Write) -> list[Plugin]:
-    resource, connects = write.resource.id, write.operation == "CONNECT"
-    return [
-        plugin
-        for plugin in plugins
-        if (plugin.resources is None or resource in plugin.resources) and (plugin.sees_connections or not connects)
-    ]
+class _Phase:
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self._for_any = [plugin for plugin in plugins if plugin.resources is None]
+        self._by_resource = {
+            resource: [plugin for plugin in plugins if plugin.resources is None or resource in plugin.resources]
+            for resource in {resource for plugin in plugins for resource in plugin.resources or ()}
+        }
+
+    def concerned_with(self, write: Write) -> list[Plugin]:
+        plugins = self._by_resource.get(write.resource.id, self._for_any)
+        return [plugin for plugin in plugins if plugin.sees_connections] if write.operation == "CONNECT" else plugins

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import LIMIT_RANGES, PERSISTENT_VOLUME_CLAIMS, PODS
 from kubette.api.objects import Object, dig, is_terminating, put
 from kubette.control.reconciler import Context
@@ -17,8 +17,8 @@ class LimitRanger(Plugin):
     name = "LimitRanger"
     resources = (PODS, PERSISTENT_VOLUME_CLAIMS)
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, context: Context, server: Server) -> None:
+        super().__init__(context, server)
         self._limit_ranges = self.informers[LIMIT_RANGES]
 
     async def mutate(self, write: Write) -> None:

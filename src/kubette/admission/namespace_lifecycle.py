@@ -1,6 +1,6 @@
 """Keeps objects out of namespaces that are absent or being deleted."""
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import LOCAL_SUBJECT_ACCESS_REVIEWS, NAMESPACES
 from kubette.api.objects import Key, is_terminating
 from kubette.control.reconciler import Context
@@ -12,8 +12,8 @@ _IMMORTAL = ("default", "kube-system", "kube-public")
 class NamespaceLifecycle(Plugin):
     name = "NamespaceLifecycle"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, context: Context, server: Server) -> None:
+        super().__init__(context, server)
         self._namespaces = self.informers[NAMESPACES]
 
     async def mutate(self, write: Write) -> None:

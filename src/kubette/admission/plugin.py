@@ -1,9 +1,10 @@
 """The one interface of admission plugins."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
 from kubette.api.ids import ResourceId
+from kubette.api.objects import Key, Object
 from kubette.api.status import Forbidden
 from kubette.client.webhooks import Webhooks
 from kubette.control.reconciler import Context
@@ -37,12 +38,13 @@ class Plugin:
     sees_connections: ClassVar[bool] = False
     """Whether it is shown CONNECT operations, such as an exec, whose object is their options."""
 
-    @classmethod
-    def of(cls, context: Context, server: Server) -> Self:
-        return cls(context)
+    def __init__(self, context: Context, server: Server) -> None:
+        self.client, self.informers, self.store = context.client, context.informers, server.storage.store
 
-    def __init__(self, context: Context) -> None:
-        self.client, self.informers = context.client, context.informers
+    async def stored(self, resource: ResourceId, key: Key) -> Object | None:
+        """A built-in object, straight from the store: for what every write looks up, and no cache may be behind on."""
+        record = await self.store.get(str(resource), key)
+        return record.decode() if record else None
 
     async def mutate(self, write: Write) -> SecondRound | None:
         """If it returns a second round, the plugins before it run once more, and then that round."""

@@ -1,9 +1,10 @@
 """Gives a pod the priority of its class, and keeps to one default class."""
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.configurations import Configurations
+from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import PODS, PRIORITY_CLASSES
-from kubette.api.names import path_segment
 from kubette.api.objects import Key, Object, name_of, put
+from kubette.control.reconciler import Context
 from kubette.registry.resource import Write
 
 _PREEMPTS = "PreemptLowerPriority"
@@ -12,6 +13,10 @@ _PREEMPTS = "PreemptLowerPriority"
 class Priority(Plugin):
     name = "Priority"
     resources = (PODS, PRIORITY_CLASSES)
+
+    def __init__(self, context: Context, server: Server) -> None:
+        super().__init__(context, server)
+        self._classes = Configurations(self.store, PRIORITY_CLASSES, lambda priority_class: priority_class)
 
     async def mutate(self, write: Write) -> None:
         if write.resource.id != PODS or write.request.subresource:
@@ -34,7 +39,7 @@ class Priority(Plugin):
     async def _resolve(self, write: Write) -> None:
         spec = write.obj["spec"]
         if name := spec.get("priorityClassName"):
-            if path_segment(name) or not (found := await self.client.find(PRIORITY_CLASSES, Key("", name))):
+            if not (found := await self.stored(PRIORITY_CLASSES, Key("", name))):
                 raise refusal(write, f"no PriorityClass with name {name} was found")
         elif found := await self._default_class():
             put(spec, "priorityClassName", name_of(found))
@@ -51,5 +56,5 @@ class Priority(Plugin):
                 )
 
     async def _default_class(self) -> Object | None:
-        defaults = [each for each in await self.client.list(PRIORITY_CLASSES) if each.get("globalDefault")]
+        defaults = [each for each in await self._classes.current() if each.get("globalDefault")]
         return min(defaults, key=lambda each: each["value"], default=None)

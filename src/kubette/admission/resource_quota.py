@@ -1,7 +1,6 @@
 """Refuses what would take a namespace past a ResourceQuota, and charges the quota for the rest."""
 
 from contextlib import suppress
-from typing import Self
 
 from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import PODS, RESOURCE_QUOTAS, ResourceId
@@ -16,7 +15,7 @@ from kubette.registry.resource import Write
 from kubette.rules.containers import lasting_containers
 from kubette.rules.quota import covers, resource_counted_by, scopes_of, usage_of
 from kubette.rules.resources import Amounts, added, amounts_of, greatest, resource_list
-from kubette.store.contract import Change, Compacted, Overtaken, Store
+from kubette.store.contract import Change, Compacted, Overtaken
 from kubette.store.guards import Guard
 
 _NOTHING = Quantity()
@@ -61,22 +60,18 @@ class ResourceQuota(Plugin):
 
     name = "ResourceQuota"
 
-    @classmethod
-    def of(cls, context: Context, server: Server) -> Self:
-        return cls(context, server.storage.store)
-
-    def __init__(self, context: Context, store: Store) -> None:
-        super().__init__(context)
-        self._store = store
+    def __init__(self, context: Context, server: Server) -> None:
+        super().__init__(context, server)
         self._context, self._quotas = context, self.informers[RESOURCE_QUOTAS]
         self._usages = Usages(self.informers)
         self._admitted: dict[tuple[ResourceId, Key], Write] = {}
         self._turns = Turns()
 
     async def validate(self, write: Write) -> None:
-        request, resource = write.request, str(write.resource.id)
-        if write.operation not in ("CREATE", "UPDATE") or request.subresource not in ("", "resize"):
+        request = write.request
+        if not self._quotas or write.operation not in ("CREATE", "UPDATE") or request.subresource not in ("", "resize"):
             return
+        resource = str(write.resource.id)
         limiting = [
             quota
             for quota in (self._quotas.in_namespace(request.namespace) if request.namespace else ())
@@ -113,7 +108,7 @@ class ResourceQuota(Plugin):
     def _charge_stands(self, quota: Key, revision: int) -> Guard:
         def check(_: object) -> None:
             try:
-                changes = self._store.changes(str(RESOURCE_QUOTAS), revision)
+                changes = self.store.changes(str(RESOURCE_QUOTAS), revision)
             except Compacted:
                 raise Overtaken from None
             if any(change.record.key == quota and _lowers_use(change) for change in changes):

@@ -4,9 +4,9 @@ import asyncio
 import random
 from contextlib import suppress
 
-from kubette.admission.plugin import Plugin, refusal
+from kubette.admission.plugin import Plugin, Server, refusal
 from kubette.api.ids import PODS, SECRETS, SERVICE_ACCOUNTS
-from kubette.api.names import name_suffix, path_segment
+from kubette.api.names import name_suffix
 from kubette.api.objects import Key, Object, annotations_of, clone, dig, name_of, put
 from kubette.control.reconciler import Context
 from kubette.registry.resource import Write
@@ -33,8 +33,8 @@ class ServiceAccount(Plugin):
     name = "ServiceAccount"
     resources = (PODS,)
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, context: Context, server: Server) -> None:
+        super().__init__(context, server)
         self._suffixes = random.Random(0)
         self._accounts, self._accounts_changed = self.informers[SERVICE_ACCOUNTS], asyncio.Event()
         self._accounts.observe(lambda *_: self._accounts_changed.set())
@@ -63,7 +63,7 @@ class ServiceAccount(Plugin):
 
     async def _account(self, write: Write) -> Object:
         key = Key(write.request.namespace, write.obj["spec"].get("serviceAccountName", ""))
-        account = None if path_segment(key.name) or not key.name else await self.client.find(SERVICE_ACCOUNTS, key)
+        account = await self.stored(SERVICE_ACCOUNTS, key)
         if account is None and key.name == "default":
             # A controller is about to make it if the namespace is new.
             with suppress(TimeoutError):
@@ -71,7 +71,7 @@ class ServiceAccount(Plugin):
                     while key not in self._accounts:
                         self._accounts_changed.clear()
                         await self._accounts_changed.wait()
-            account = await self.client.find(SERVICE_ACCOUNTS, key)
+            account = await self.stored(SERVICE_ACCOUNTS, key)
         if account is None:
             raise refusal(write, f'error looking up service account {key}: serviceaccount "{key.name}" not found')
         return account

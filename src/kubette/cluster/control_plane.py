@@ -72,7 +72,7 @@ class ControlPlane:
         self.gate = Gate(self._own.informers, self.metrics)
         plugins = chosen_plugins(settings.enable_admission_plugins, settings.disable_admission_plugins)
         server = Server(self.storage, self.catalog, self.authorizer, self.webhooks)
-        admission = Chain([plugin.of(self._own, server) for plugin in plugins])
+        admission = Chain([plugin(self._own, server) for plugin in plugins])
         pipeline = Pipeline(self.catalog, self.storage, self.authorizer, admission)
         self._pipeline = measured(self.extensions.before(pipeline.handle, self.authorizer), self.catalog, self.metrics)
         self._dependencies = Dependencies(

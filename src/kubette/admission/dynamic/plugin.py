@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from kubette.admission.dynamic.matching import Matcher
 from kubette.admission.plugin import Plugin, Server
@@ -22,12 +22,8 @@ MOST_SECONDS = 60
 class DynamicPlugin(Plugin):
     sees_connections = True
 
-    @classmethod
-    def of(cls, context: Context, server: Server) -> Self:
-        return cls(context, server)
-
     def __init__(self, context: Context, server: Server) -> None:
-        super().__init__(context)
+        super().__init__(context, server)
         self.server, self.matcher = server, Matcher(server.catalog, server.storage.store)
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kubette.admission.dynamic.configurations import Configurations
+from kubette.admission.configurations import Configurations
 from kubette.admission.dynamic.matching import Criteria
 from kubette.admission.dynamic.plugin import Compiled, DynamicPlugin
 from kubette.admission.dynamic.subject import Subject

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
-from kubette.admission.dynamic.configurations import Configurations
+from kubette.admission.configurations import Configurations
 from kubette.admission.dynamic.matching import Criteria
 from kubette.admission.dynamic.plugin import Compiled, DynamicPlugin
 from kubette.admission.dynamic.reviews import review

@@ -8,7 +8,7 @@ from kubette.admission.pod_security.policy import PREFIX, Standard, policy_of
 from kubette.admission.pod_security.subject import Subject, Violation
 from kubette.api import ids
 from kubette.api.objects import Key, Object, dig, labels_of, name_of
-from kubette.api.status import Invalid
+from kubette.api.status import Invalid, NotFound
 from kubette.registry.resource import Write
 from kubette.rules.containers import all_containers
 
@@ -41,7 +41,9 @@ class PodSecurity(Plugin):
 
     async def _check_pod(self, write: Write, pod: Object) -> None:
         request = write.request
-        policy = policy_of(labels_of(await self.client.get(ids.NAMESPACES, Key("", request.namespace))))
+        if (namespace := await self.stored(ids.NAMESPACES, Key("", request.namespace))) is None:
+            raise NotFound.of(ids.NAMESPACES, request.namespace)
+        policy = policy_of(labels_of(namespace))
         if found := _verdict(pod, policy.audit):
             request.audit_annotations[f"{PREFIX}audit-violations"] = f"would violate {found}"
         if write.resource.id == ids.PODS:
@@ -84,8 +86,9 @@ def violations(pod: Object, standard: Standard) -> list[Violation]:
 
 
 def _verdict(pod: Object, standard: Standard) -> str:
-    found = ", ".join(f"{reason} ({details})" for reason, details in violations(pod, standard))
-    return found and f'PodSecurity "{standard}": {found}'
+    if not (found := violations(pod, standard)):
+        return ""
+    return f'PodSecurity "{standard}": ' + ", ".join(f"{reason} ({details})" for reason, details in found)
 
 
 def _images(pod: Object) -> list[str | None]:

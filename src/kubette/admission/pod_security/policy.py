@@ -32,7 +32,12 @@ class Policy(NamedTuple):
     errors: list[FieldError]
 
 
+_UNLABELLED = Policy(Standard(), Standard(), Standard(), [])
+
+
 def policy_of(labels: Mapping[str, str]) -> Policy:
+    if not any(name.startswith(PREFIX) for name in labels):
+        return _UNLABELLED
     errors = []
 
     def fault(name: str, detail: str) -> None:
