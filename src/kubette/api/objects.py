@@ -54,7 +54,10 @@ def clone(value: _T) -> _T:
 
 def identical(first: object, second: object) -> bool:
     """Equality of JSON data, to which `true` is not `1`."""
-    return first == second and msgspec.json.encode(first, order="sorted") == msgspec.json.encode(second, order="sorted")
+    encode = msgspec.json.encode
+    if first != second:
+        return False
+    return encode(first) == encode(second) or encode(first, order="sorted") == encode(second, order="sorted")
 
 
 def name_of(obj: Object) -> str:
@@ -68,7 +71,8 @@ def namespace_of(obj: Object) -> str:
 
 
 def key_of(obj: Object) -> Key:
-    return Key(namespace_of(obj), name_of(obj))
+    meta = obj["metadata"]
+    return Key(meta.get("namespace", ""), meta.get("name", ""))
 
 
 def uid_of(obj: Object) -> str:

@@ -1,5 +1,6 @@
 """Times and durations as the API writes them."""
 
+import functools
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -26,7 +27,13 @@ _PRECISION = (
 
 
 def format_time(instant: Instant) -> str:
-    return (_EPOCH + timedelta(seconds=instant)).isoformat(timespec="seconds")[:-6] + "Z"
+    # Rounded to microseconds first, as the finer format is.
+    return _format_second((instant + 5e-7) // 1)
+
+
+@functools.lru_cache(maxsize=64)
+def _format_second(second: float) -> str:
+    return (_EPOCH + timedelta(seconds=second)).isoformat(timespec="seconds")[:-6] + "Z"
 
 
 def format_micro_time(instant: Instant) -> str:

@@ -26,7 +26,7 @@ def review(
 def note_owners(write: Write) -> None:
     """Upstream's answer says who owns the question's fields, as for any create. No component looks at that."""
     if not write.request.in_process:
-        sent = propose(write.request, write.form, None, (), write.now)
+        sent = propose(write)
         put(write.obj["metadata"], "managedFields", sent["metadata"].get("managedFields"))
 
 

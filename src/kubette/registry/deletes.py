@@ -90,7 +90,7 @@ async def remove(storage: Storage, write: Write, current: Document) -> Document:
 async def _finish(storage: Storage, write: Write, marked: Document) -> Document:
     """Remove an object that this request made terminating. Its node may be quicker, and a successor must stay."""
     latest: Document | None = marked
-    while latest and uid_of(latest.decode()) == uid_of(write.obj):
+    while latest and (latest is marked or uid_of(latest.decode()) == uid_of(write.obj)):
         with suppress(Stale):
             return await remove(storage, write, latest)
         latest = await storage.find(write.resource, marked.key)

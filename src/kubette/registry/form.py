@@ -35,10 +35,13 @@ class Form(NamedTuple):
     def schema(self) -> Schema:
         return self.custom_schema or schema_of(self.api_version, self.kind)
 
-    def normalize(self, value: Any, unknown: list[str] | None = None, *, keep_nulls: bool = False) -> Object:
-        """A decoded and defaulted copy. Raises DecodeError."""
+    def decode(self, value: Any, unknown: list[str] | None = None, *, keep_nulls: bool = False) -> Object:
         obj = decode(self.schema, value, unknown, keep_nulls=keep_nulls)
         obj["kind"], obj["apiVersion"] = self.kind, self.api_version
         obj.setdefault("metadata", {})
-        self.default(obj)
+        return obj
+
+    def normalize(self, value: Any, unknown: list[str] | None = None, *, keep_nulls: bool = False) -> Object:
+        """A decoded and defaulted copy. Raises DecodeError."""
+        self.default(obj := self.decode(value, unknown, keep_nulls=keep_nulls))
         return obj

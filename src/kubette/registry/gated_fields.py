@@ -19,8 +19,10 @@ def drop_gated_fields(schema: Schema, obj: Object, old: Object | None, gates: fr
         for container in _own_restart_policies(schema, obj):
             del container["restartPolicy"]
     way = _way_through(schema, gates)
-    if not (found := list(_uses(way, obj))):
+    changed = {name: obj[name] for name in way if name in obj and (not old or obj[name] != old.get(name))}
+    if not any(_uses(way, changed)):
         return
+    found = list(_uses(way, obj))
     in_use = {gate for gate, _, _ in _uses(way, old)}
     dropped = {gate for gate, _, _ in found} - in_use
     spec = _pod_spec(schema, obj)

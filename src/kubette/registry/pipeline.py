@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from kubette.api.names import path_segment
 from kubette.api.replies import Document, Listing, Reply, Single
@@ -92,18 +93,18 @@ class Pipeline:
             case "watch":
                 return await self._watches.open(request, resource)
             case "create":
-                return await until_fresh(lambda: self._writes.create(request, resource))
+                return await until_fresh(partial(self._writes.create, request, resource))
             case "delete":
                 return await self._delete(with_delete_options(request), resource)
             case "deletecollection":
                 return await self._delete_collection(with_delete_options(request), resource)
-        turn = self._turns[resource.stored_as, request.key]
+        turn = partial(self._turns.__getitem__, (resource.stored_as, request.key))
         if isinstance(endpoint, Scale):
-            return await until_fresh(lambda: update_scale(self._writes, request, resource, endpoint), turn)
-        return await until_fresh(lambda: self._writes.update(request, resource, endpoint), turn)
+            return await until_fresh(partial(update_scale, self._writes, request, resource, endpoint), turn)
+        return await until_fresh(partial(self._writes.update, request, resource, endpoint), turn)
 
     async def _delete(self, request: Request, resource: Resource) -> Single:
-        return await until_fresh(lambda: delete(self._storage, self._admission, request, resource))
+        return await until_fresh(partial(delete, self._storage, self._admission, request, resource))
 
     async def _delete_collection(self, request: Request, resource: Resource) -> Listing:
         listing = await list_objects(self._storage, request, resource)
@@ -128,15 +129,18 @@ class Pipeline:
         return await action.run(write)
 
 
-async def until_fresh(attempt: Callable[[], Awaitable[Single]], turn: asyncio.Lock | None = None) -> Single:
+async def until_fresh(
+    attempt: Callable[[], Awaitable[Single]], turn: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+) -> Single:
     """Repeat a read-change-write until no other write comes in between.
 
     Those that have lost once wait for their `turn`, or each write would make all the others start again.
     """
-    with suppress(Stale):
+    try:
         return await attempt()
-    give_up = time.monotonic() + RETRY_SECONDS
-    async with turn or nullcontext():
+    except Stale:
+        give_up = time.monotonic() + RETRY_SECONDS
+    async with turn():
         while time.monotonic() < give_up:
             with suppress(Stale):
                 return await attempt()

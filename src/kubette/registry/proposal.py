@@ -7,11 +7,11 @@ from kubette.api.objects import Object, carry_over, dig, put
 from kubette.api.request import APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Request
 from kubette.api.status import ApiError, BadRequest, Invalid
 from kubette.api.timestamps import format_time
-from kubette.base.clock import Instant
 from kubette.registry.form import Form
 from kubette.registry.guards import Admission
 from kubette.registry.options import MOST_MANAGER_LENGTH
 from kubette.registry.resource import FieldPath, Write
+from kubette.registry.shaping import Shaped, bulky_parts, normalize
 from kubette.schema import ownership
 from kubette.schema.bodies import paths_in
 from kubette.schema.decode import DecodeError
@@ -19,26 +19,49 @@ from kubette.schema.model import RepeatedKey
 from kubette.schema.patch import json_patch, merge_patch, strategic_patch, unknown_operation_fields
 
 
-def propose(request: Request, form: Form, live: Object | None, resets: tuple[FieldPath, ...], now: Instant) -> Object:
+def propose(write: Write, resets: tuple[FieldPath, ...] = ()) -> Object:
+    """What the write's request makes of its old object."""
+    write.shaped = bulky_parts(write.form, write.old)
+    obj = _proposed(write, resets)
+    write.shaped |= bulky_parts(write.form, obj)
+    return obj
+
+
+def _proposed(write: Write, resets: tuple[FieldPath, ...]) -> Object:
+    request, form, live, now = write.request, write.form, write.old, write.now
     name = request.options.text("fieldManager") or request.agent.partition("/")[0][:MOST_MANAGER_LENGTH] or "unknown"
     manager = ownership.Manager(name, form.api_version, request.subresource, format_time(now))
     if request.patch_type == APPLY_PATCH:
         _check_type(form, request.body, complete=True)
-        force = request.options.flag("force")
-        return _decode_applied(
-            request, form, ownership.apply(live, request.body, form.schema, manager, resets, force=force)
-        )
+        merged = ownership.apply(live, request.body, form.schema, manager, resets, force=request.options.flag("force"))
+        obj = _decode_applied(request, form, ownership.without_entries(merged), write.shaped)
+        carry_over(obj["metadata"], merged["metadata"], "managedFields")
+        return obj
     if request.verb == "patch" and live is not None:
-        sent = _patched(request, form, live)
-        obj = _decode_patched(request, form, sent)
+        sent = _without_stored_entries(_patched(request, form, live), live)
+        obj = _decode_patched(request, form, sent, write.shaped)
     else:
-        sent, obj = request.body, decode_body(request, form)
+        sent = _without_stored_entries(request.body, live)
+        obj = _decode_whole(request, form, sent, write.shaped)
         if live is None:
             carry_over(obj["metadata"], {}, "deletionTimestamp", "deletionGracePeriodSeconds")
     if dig(sent, "metadata", "managedFields") == []:
         # Decoding drops an empty list, but this one asks for a reset.
         obj["metadata"]["managedFields"] = []
     put(obj["metadata"], "managedFields", ownership.track_update(live, obj, form.schema, manager, resets))
+    return obj
+
+
+def _without_stored_entries(sent: Any, live: Object | None) -> Any:
+    """Most writers send back the managedFields that they read, which means the same as sending none."""
+    stored = dig(live, "metadata", "managedFields")
+    return ownership.without_entries(sent) if stored and stored == dig(sent, "metadata", "managedFields") else sent
+
+
+def renormalized(write: Write, *, keep_nulls: bool = False) -> Object:
+    """Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added."""
+    obj = normalize(write.form, ownership.without_entries(write.obj), write.shaped, keep_nulls=keep_nulls)
+    put(obj["metadata"], "managedFields", write.obj["metadata"].get("managedFields"))
     return obj
 
 
@@ -64,12 +87,16 @@ def keeps_nulls(request: Request, form: Form) -> bool:
 
 
 def decode_body(request: Request, form: Form) -> Object:
-    if form.custom_schema and isinstance(kind := dig(request.body, "kind"), str) and kind not in ("", form.kind):
+    return _decode_whole(request, form, request.body, frozenset())
+
+
+def _decode_whole(request: Request, form: Form, body: Any, shaped: Shaped) -> Object:
+    if form.custom_schema and isinstance(kind := dig(body, "kind"), str) and kind not in ("", form.kind):
         error = FieldError("FieldValueInvalid", "kind", f"must be {form.kind}", kind)
-        raise Invalid.of(form.group, kind, str(dig(request.body, "metadata", "name", default="")), [error])
-    _check_type(form, request.body, complete=form.custom_schema is not None)
+        raise Invalid.of(form.group, kind, str(dig(body, "metadata", "name", default="")), [error])
+    _check_type(form, body, complete=form.custom_schema is not None)
     try:
-        return _decode(request, form, request.body)
+        return _decode(request, form, body, shaped)
     except DecodeError as error:
         raise BadRequest(
             f'{form.kind} in version "{form.version}" cannot be handled as a {form.kind}: {error}'
@@ -84,28 +111,30 @@ def _patched(request: Request, form: Form, live: Object) -> Any:
     return strategic_patch(live, request.body, form.schema)
 
 
-def _decode_patched(request: Request, form: Form, patched: Any) -> Object:
+def _decode_patched(request: Request, form: Form, patched: Any, shaped: Shaped) -> Object:
     try:
         if request.patch_type != STRATEGIC_PATCH:
             _check_type(form, patched, complete=False)
-        return _decode(request, form, patched)
+        return _decode(request, form, patched, shaped)
     except (DecodeError, BadRequest) as error:
         raise Invalid.of("", "", "", [FieldError("FieldValueInvalid", "patch", str(error), "")]) from None
 
 
-def _decode_applied(request: Request, form: Form, merged: Object) -> Object:
+def _decode_applied(request: Request, form: Form, merged: Object, shaped: Shaped) -> Object:
     if request.duplicate_fields and request.options.text("fieldValidation") == "Strict":
         slips = (_slip("duplicate", path) for path in request.duplicate_fields)
         raise BadRequest(f"error strict decoding YAML: {', '.join(slips)}")
     try:
-        return _decode(request, form, merged)
+        return _decode(request, form, merged, shaped)
     except DecodeError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
 
 
-def _decode(request: Request, form: Form, value: Any) -> Object:
+def _decode(request: Request, form: Form, value: Any, shaped: Shaped) -> Object:
     unknown: list[str] = []
-    obj = form.normalize(value, unknown, keep_nulls=keeps_nulls(request, form))
+    obj = normalize(form, value, shaped, unknown, keep_nulls=keeps_nulls(request, form))
+    if not (unknown or request.duplicate_fields or request.patch_type == JSON_PATCH):
+        return obj
     found = [("duplicate", path) for path in request.duplicate_fields] + [("unknown", path) for path in unknown]
     if request.duplicate_fields and unknown and not request.patch_type:
         places = {path: place for place, path in enumerate(paths_in(value))}

@@ -16,6 +16,7 @@ from kubette.api.request import Request
 from kubette.base.clock import Instant
 from kubette.registry.columns import CREATED_AT, NAME, Column
 from kubette.registry.form import Form
+from kubette.registry.shaping import Shaped
 from kubette.schema.model import Schema
 from kubette.store.guards import Guard
 
@@ -43,6 +44,8 @@ class Write:
     """The feature gates that are on."""
     guards: tuple[Guard, ...] = ()
     """What must still hold as a create or update is stored. One that raises Overtaken makes it start again."""
+    shaped: Shaped = frozenset()
+    """The parts of `old`, and of `obj` as it was proposed."""
 
 
 def _nothing(*_: object) -> None:
@@ -222,4 +225,8 @@ class Resource:
         )
 
     def subresource(self, name: str) -> Subresource | None:
-        return next((each for each in self.subresources if each.name == name), None)
+        return self._subresources.get(name)
+
+    @cached_property
+    def _subresources(self) -> Mapping[str, Subresource]:
+        return {each.name: each for each in self.subresources}

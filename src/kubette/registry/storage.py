@@ -22,7 +22,7 @@ class Storage:
 
     async def find(self, resource: Resource, key: Key) -> Document | None:
         record = await self.store.get(resource.stored_as, key)
-        return record and (await self.present(resource, [record]))[0]
+        return record and await self._presented(resource, record) if resource.conversion else record
 
     async def get(self, resource: Resource, key: Key) -> Document:
         if not (document := await self.find(resource, key)):
@@ -51,26 +51,28 @@ class Storage:
 
     async def save(self, resource: Resource, obj: Object, expected: int) -> Document:
         """Raises Stale if the object is no longer at the `expected` revision."""
-        stored = await resource.conversion.to_stored(obj) if resource.conversion else obj
-        record = await self._swap(resource, key_of(obj), expected, _type_first(stored))
-        return (await self.present(resource, [record]))[0]
+        if not resource.conversion:
+            return await self._swap(resource, key_of(obj), expected, _type_first(obj))
+        stored = _type_first(await resource.conversion.to_stored(obj))
+        return await self._presented(resource, await self._swap(resource, key_of(obj), expected, stored))
 
     async def remove(self, resource: Resource, key: Key, expected: int) -> Document:
-        return (await self.present(resource, [await self._swap(resource, key, expected, None)]))[0]
+        return await self._presented(resource, await self._swap(resource, key, expected, None))
 
-    async def modify(
-        self, resource: Resource, key: Key, change: Callable[[Object], None], *, dry_run: bool = False
-    ) -> Document:
+    async def modify(self, resource: Resource, key: Key, change: Callable[[Object], None]) -> Document:
         """Change an object in place, past admission and validation: for the server's own actions."""
         while True:
             current = await self.get(resource, key)
             change(obj := current.decode())
-            if dry_run or obj == current.decode():
-                return Document.of(obj)
+            if obj == current.decode():
+                return current
             try:
                 return await self.save(resource, obj, current.revision)
             except Stale:
                 continue
+
+    async def _presented(self, resource: Resource, record: Record) -> Document:
+        return (await self.present(resource, [record]))[0]
 
     async def _swap(self, resource: Resource, key: Key, expected: int, obj: Object | None) -> Record:
         try:

@@ -8,7 +8,17 @@ import msgspec
 
 from kubette.api.fields import Field, FieldError
 from kubette.api.names import SUFFIX_LENGTH, name_suffix
-from kubette.api.objects import Object, carry_over, finalizers_of, identical, is_terminating, name_of, put, uid_of
+from kubette.api.objects import (
+    Object,
+    carry_over,
+    clone,
+    finalizers_of,
+    identical,
+    is_terminating,
+    name_of,
+    put,
+    uid_of,
+)
 from kubette.api.replies import Document, Single, parse_revision
 from kubette.api.request import APPLY_PATCH, Request
 from kubette.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Invalid, NotFound, RequestEntityTooLarge
@@ -18,7 +28,7 @@ from kubette.registry.deletes import check_identity, remove
 from kubette.registry.gated_fields import drop_gated_fields
 from kubette.registry.guards import Admission, Authorization
 from kubette.registry.metadata import validate_metadata
-from kubette.registry.proposal import decode_body, keeps_nulls, mutate, propose
+from kubette.registry.proposal import decode_body, keeps_nulls, mutate, propose, renormalized
 from kubette.registry.resource import FieldPath, Part, Resource, Write
 from kubette.registry.storage import Storage
 from kubette.store.contract import Overtaken, Stale
@@ -81,10 +91,11 @@ class Writes:
         return await self._insert(write)
 
     async def _propose(self, request: Request, resource: Resource, part: Part, old: Object | None) -> Write:
-        now = self.storage.clock.now()
-        obj = await aside(request.is_large, propose, request, resource.form, old, part.resets + part.unowned, now)
-        match_address(request, obj)
-        return Write("UPDATE" if old else "CREATE", request, resource, resource.form, obj, old, now, self.storage.gates)
+        now, gates = self.storage.clock.now(), self.storage.gates
+        write = Write("UPDATE" if old else "CREATE", request, resource, resource.form, {}, old, now, gates)
+        write.obj = await aside(request.is_large, propose, write, part.resets + part.unowned)
+        match_address(request, write.obj)
+        return write
 
     async def _insert(self, write: Write) -> Single:
         carry_over(write.obj["metadata"], {}, *_SERVER_FIELDS)
@@ -104,8 +115,7 @@ class Writes:
             if not write.request.dry_run:
                 if parse_revision(write.obj["metadata"].get("resourceVersion", "")):
                     raise ApiError("resourceVersion should not be set on objects to be created")
-                with guarded(*write.guards):
-                    return Single(await self.storage.save(resource, write.obj, 0), 201)
+                return Single(await self._save(write, 0), 201)
             document = Document.of(write.obj)
             if await self.storage.store.get(resource.stored_as, document.key):
                 raise Stale
@@ -122,8 +132,7 @@ class Writes:
             meta["deletionTimestamp"] = old["metadata"]["deletionTimestamp"]
         if (grace := old["metadata"].get("deletionGracePeriodSeconds")) is not None:
             meta.setdefault("deletionGracePeriodSeconds", grace)
-        # From a copy, since `prepare` may go on to change what is restored.
-        _restore(write.obj, current.decode(), part.resets)
+        _restore(write.obj, old, part.resets)
         async with resource.strategy.around(write):
             await _prepare_and_validate(write, part)
             if admission:
@@ -134,10 +143,15 @@ class Writes:
             if write.request.dry_run:
                 return Document.of(write.obj)
             if not _frees_for_removal(write):
-                with guarded(*write.guards):
-                    return await self.storage.save(resource, write.obj, current.revision)
+                return await self._save(write, current.revision)
             removed = await remove(self.storage, replace(write, operation="DELETE", obj=old), current)
             return Document.of(write.obj, removed.revision)
+
+    async def _save(self, write: Write, expected: int) -> Document:
+        if not write.guards:
+            return await self.storage.save(write.resource, write.obj, expected)
+        with guarded(*write.guards):
+            return await self.storage.save(write.resource, write.obj, expected)
 
 
 def match_address(request: Request, obj: Object) -> None:
@@ -173,7 +187,8 @@ def _restore(obj: Object, old: Object, paths: tuple[FieldPath, ...]) -> None:
         target, source = obj, old
         for parent in parents:
             target, source = target.setdefault(parent, {}), source.get(parent) or {}
-        carry_over(target, source, name)
+        # A copy, since `prepare` may go on to change it.
+        carry_over(target, {name: clone(source[name])} if name in source else {}, name)
 
 
 async def _prepare_and_validate(write: Write, part: Part) -> None:
@@ -182,9 +197,8 @@ async def _prepare_and_validate(write: Write, part: Part) -> None:
         await part.examine(write, root)
     if root.findings.errors:
         raise Invalid.of(write.resource.id.group, write.resource.kind, name_of(write.obj), root.findings.errors)
-    write.request.warnings += await aside(
-        write.request.is_large, lambda: list(islice(part.warn(write), _MOST_WARNINGS))
-    )
+    if warnings := part.warn(write):
+        write.request.warnings += await aside(write.request.is_large, list, islice(warnings, _MOST_WARNINGS))
 
 
 def _prepare_and_check(write: Write, part: Part) -> Field:
@@ -192,12 +206,11 @@ def _prepare_and_check(write: Write, part: Part) -> Field:
     if not resource.custom_schema:
         drop_gated_fields(write.form.schema, write.obj, old, write.gates)
     part.prepare(write)
-    # Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added.
-    prepared, with_nulls = write.obj, keeps_nulls(write.request, write.form)
-    obj = write.obj = write.form.normalize(prepared)
+    with_nulls = keeps_nulls(write.request, write.form) and renormalized(write, keep_nulls=True)
+    obj = write.obj = renormalized(write)
     if (versioned := resource.strategy.generation) and (old is None or not identical(versioned(obj), versioned(old))):
         obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1 if old else 1
-    root = Field.root(write.form.normalize(prepared, keep_nulls=True) if with_nulls else obj, old, write.gates)
+    root = Field.root(with_nulls or obj, old, write.gates)
     validate_metadata(root["metadata"], resource)
     part.validate(root)
     return root

@@ -42,12 +42,19 @@ def canonical_base64(text: str) -> str:
 def canonical_time(text: str) -> str | None:
     """In UTC and whole seconds. None for Go's zero time."""
     # Nearly all are in that form already, and each write decodes a dozen.
-    if len(text) == len("2006-01-02T15:04:05Z") and parse_time(text) > 0:
+    if len(text) == len("2006-01-02T15:04:05Z") and _is_after_1970(text):
         return text
     return _in_utc(text, "seconds")
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_after_1970(text: str) -> bool:
+    return parse_time(text) > 0
+
+
 def canonical_micro_time(text: str) -> str | None:
+    if len(text) == len("2006-01-02T15:04:05.000000Z") and text[19::7] == ".Z" and parse_time(text) > 0:
+        return text
     if not re.search(r"[.,]\d{6}[Z+-]", text):
         raise ValueError(f'parsing time "{text}": not in the form 2006-01-02T15:04:05.000000Z')
     return _in_utc(text, "microseconds")

@@ -10,11 +10,13 @@ from kubette.api.status import ApiError, BadRequest, Conflict, success
 from kubette.registry.catalog import Catalog
 from kubette.registry.deletes import check_identity
 from kubette.registry.form import Form
+from kubette.registry.pipeline import until_fresh
 from kubette.registry.resource import Write
 from kubette.registry.storage import Storage
 
 BINDING = Form("v1", "Binding")
 
+_BOUND = Single(Document.of(success(code=201)), 201)
 _VALID = fields(target=fields(kind=one_of("Node"), name=required()))
 
 
@@ -28,16 +30,19 @@ async def bind(storage: Storage, catalog: Catalog, write: Write) -> Single:
     if not name_of(binding):
         raise BadRequest("Name parameter required.")
 
-    def assign(pod: Object) -> None:
-        check_identity(catalog[PODS], pod, binding["metadata"])
+    async def assign() -> Single:
+        current = await storage.get(catalog[PODS], key_of(binding))
+        check_identity(catalog[PODS], pod := current.decode(), binding["metadata"])
         if obstacle := _obstacle(pod):
             raise Conflict.of(PODS._replace(plural="pods/binding"), name_of(pod), f"pod {name_of(pod)} {obstacle}")
         pod["spec"]["nodeName"] = binding["target"]["name"]
         put(pod["metadata"], "annotations", {**annotations_of(pod), **annotations_of(binding)})
         set_condition(pod["status"], "PodScheduled", True, write.now, lastProbeTime=None)
+        if not write.request.dry_run:
+            await storage.save(catalog[PODS], pod, current.revision)
+        return _BOUND
 
-    await storage.modify(catalog[PODS], key_of(binding), assign, dry_run=write.request.dry_run)
-    return Single(Document.of(success(code=201)), 201)
+    return await until_fresh(assign)
 
 
 def _obstacle(pod: Object) -> str:

@@ -3,7 +3,7 @@
 from kubette.schema.ownership.applying import apply
 from kubette.schema.ownership.entries import Manager, readable_entries, validate_managed_fields
 from kubette.schema.ownership.scale import parent_owners, scale_owners
-from kubette.schema.ownership.updates import track_update
+from kubette.schema.ownership.updates import track_update, without_entries
 
 __all__ = [
     "Manager",
@@ -13,4 +13,5 @@ __all__ = [
     "scale_owners",
     "track_update",
     "validate_managed_fields",
+    "without_entries",
 ]

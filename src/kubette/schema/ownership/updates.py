@@ -1,5 +1,7 @@
 """Ownership after a create, an update or a patch: the writer takes every field that it changed."""
 
+import functools
+
 from kubette.api.objects import Object, dig
 from kubette.schema.decode import decode
 from kubette.schema.model import Schema
@@ -45,8 +47,9 @@ def track_update(
     return listed(entries)
 
 
+@functools.lru_cache(maxsize=256)
 def empty_object(schema: Schema) -> Object:
-    """What a create is compared with: the fields that the kind has even when nobody sets them."""
+    """What a create is compared with: the fields that the kind has even when nobody sets them. It is shared."""
     return decode(schema, {})
 
 
