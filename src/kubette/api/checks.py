@@ -5,8 +5,11 @@
 A rule is any function of a `Field`, so what a table cannot say is a plain function beside it.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
+
+import msgspec
 
 from kubette.api.fields import Field
 from kubette.api.names import NameFormat, label_value, port_name, qualified_name
@@ -14,6 +17,7 @@ from kubette.api.names import NameFormat, label_value, port_name, qualified_name
 Rule: TypeAlias = Callable[[Field], None]
 
 _MOST_ANNOTATION_BYTES = 256 * 1024
+_MOST_REMEMBERED_BYTES = 4096
 
 
 def all_of(*rules: Rule) -> Rule:
@@ -48,14 +52,34 @@ def fields(*across: Rule, **rules: Rule | tuple[Rule, ...]) -> Rule:
             table.append((name, rule.rule, True) if isinstance(rule, _EvenIfAbsent) else (name, rule, False))
 
     def check(field: Field) -> None:
-        value = field.value or {}
+        value, old = field.value or {}, field.old
         for name, rule, even_if_absent in table:
-            if even_if_absent or value.get(name) is not None:
-                rule(field[name])
+            if even_if_absent or (name in value and value[name] is not None):
+                rule(Field(value.get(name), old.get(name) if old else None, field.findings, field, name))
         for rule in across:
             rule(field)
 
     return check
+
+
+def remembered(rule: Rule) -> Rule:
+    """For a costly rule that reads only its field's value and the gates: a value that has passed once is let through.
+
+    The pods of a workload repeat most of their parts, and all pods share those that admission adds.
+    """
+
+    def check(field: Field) -> None:
+        encoded = msgspec.json.encode(field.value)
+        if len(encoded) > _MOST_REMEMBERED_BYTES or not _passes(rule, encoded, field.findings.gates):
+            rule(field)
+
+    return check
+
+
+@functools.lru_cache(maxsize=512)
+def _passes(rule: Rule, encoded: bytes, gates: frozenset[str]) -> bool:
+    rule(alone := Field.root(msgspec.json.decode(encoded), gates=gates))
+    return not alone.findings.errors
 
 
 def required(*rules: Rule, detail: str = "") -> Rule:

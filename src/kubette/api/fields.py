@@ -1,7 +1,7 @@
 """Field errors, and the cursor with which validation walks an object."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from kubette.api.objects import Object
 
 _NO_VALUE = object()
+_NO_ITEMS: "Iterator[Field]" = iter(())
 _TITLES = {
     "FieldValueRequired": "Required value",
     "FieldValueInvalid": "Invalid value",
@@ -49,25 +50,26 @@ class FieldError:
         return f"{self.path}: {self.message}"
 
 
-@dataclass(slots=True)
-class Findings:
+class Findings(msgspec.Struct):
     """What one validation has found so far, and what it may know beyond the object."""
 
     updating: bool = False
     gates: frozenset[str] = frozenset()
-    errors: list[FieldError] = field(default_factory=list)
+    errors: list[FieldError] = []
 
 
-class Field:
+class Field(msgspec.Struct, eq=False, gc=False):
     """A place in an object: its value (None if absent), its value before an update, and its path.
 
     Rules report through it, as in `spec["replicas"].invalid("must be positive")`.
+    A write makes a hundred of them, which is why it is a Struct.
     """
 
-    __slots__ = ("_step", "findings", "old", "parent", "value")
-
-    def __init__(self, value: Any, old: Any, findings: Findings, parent: "Field | None" = None, step: Any = "") -> None:
-        self.value, self.old, self.findings, self.parent, self._step = value, old, findings, parent, step
+    value: Any
+    old: Any
+    findings: Findings
+    parent: "Field | None" = None
+    _step: Any = ""
 
     @classmethod
     def root(cls, obj: Any, old: Any = None, gates: frozenset[str] = frozenset()) -> "Field":
@@ -79,8 +81,11 @@ class Field:
 
     def __iter__(self) -> Iterator["Field"]:
         """The items of a list, each beside the old item at its position."""
+        return self._items() if self.value else _NO_ITEMS
+
+    def _items(self) -> Iterator["Field"]:
         old = self.old or ()
-        for index, item in enumerate(self.value or ()):
+        for index, item in enumerate(self.value):
             yield Field(item, old[index] if index < len(old) else None, self.findings, self, [index])
 
     def __bool__(self) -> bool:

@@ -85,6 +85,8 @@ def qualified_name(text: str) -> list[str]:
     prefix, slash, name = text.rpartition("/")
     if "/" in prefix:
         return ["a qualified name must be a name with an optional DNS subdomain prefix and '/'"]
+    if not _name_part(name) and not (slash and dns_subdomain(prefix)):
+        return []
     found = []
     if slash:
         found += [f"prefix part {problem}" for problem in (dns_subdomain(prefix) if prefix else ["must be non-empty"])]
@@ -97,6 +99,8 @@ def path_segment(text: str) -> list[str]:
     """The least that any object's name must be: one step of a URL's path."""
     if text in (".", ".."):
         return [f"may not be '{text}'"]
+    if "/" not in text and "%" not in text:
+        return []
     return [f"may not contain '{character}'" for character in "/%" if character in text]
 
 

@@ -29,6 +29,7 @@ _FILE_SOURCES = {
     "clusterTrustBundle": "ClusterTrustBundle",
     "podCertificate": "PodCertificate",
 }
+_PLACEMENT = frozenset({"nodeSelector", "affinity", "topologySpreadConstraints"})
 _SECCOMP_ADVICE = 'non-functional in v1.27+; use the "seccompProfile" field instead'
 _MATCHES_NOTHING = "a null labelSelector results in matching no pod"
 # Keeps the cost of comparing ports and paths in step with their number.
@@ -38,26 +39,35 @@ _MOST_COMPARED = 16
 def pod_warnings(pod: Field) -> Iterator[str]:
     """`pod` may also be a template."""
     spec = pod["spec"]
-    yield from _node_labels(spec)
+    containers = containers_in(spec)
+    if not _PLACEMENT.isdisjoint(spec.value):
+        yield from _node_labels(spec)
     yield from _annotations(pod)
     for volume in spec["volumes"]:
         yield from _volume(volume)
-    yield from _repeats(spec["hostAliases"], "ip")
-    yield from _repeats(spec["imagePullSecrets"], "name")
-    yield from (f'{each["name"].path}: invalid empty name ""' for each in spec["imagePullSecrets"] if not each)
-    for container in containers_in(spec):
+    if aliases := spec["hostAliases"]:
+        yield from _repeats(aliases, "ip")
+    if secrets := spec["imagePullSecrets"]:
+        yield from _repeats(secrets, "name")
+        yield from (f'{each["name"].path}: invalid empty name ""' for each in secrets if not each)
+    for container in containers:
         yield from fractional_bytes(container["resources"], "memory", "ephemeral-storage")
         yield from _hidden_variables(container["env"])
-    yield from _ports(port for container in containers_in(spec) for port in container["ports"])
+    yield from _ports(port for container in containers for port in container["ports"])
     if (grace := spec["terminationGracePeriodSeconds"]) and grace.value < 0:
         yield f"{grace.path}: must be >= 0; negative values are invalid and will be treated as 1"
-    for affinity in (spec["affinity"]["podAffinity"], spec["affinity"]["podAntiAffinity"]):
-        preferred = (each["podAffinityTerm"] for each in affinity["preferredDuringSchedulingIgnoredDuringExecution"])
-        for term in (*affinity["requiredDuringSchedulingIgnoredDuringExecution"], *preferred):
+    if affinity := spec["affinity"]:
+        yield from _null_selectors(affinity)
+    for address in (*spec["dnsConfig"]["nameservers"], *(alias["ip"] for alias in aliases)):
+        yield from ip_warnings(address)
+
+
+def _null_selectors(affinity: Field) -> Iterator[str]:
+    for kind in (affinity["podAffinity"], affinity["podAntiAffinity"]):
+        preferred = (each["podAffinityTerm"] for each in kind["preferredDuringSchedulingIgnoredDuringExecution"])
+        for term in (*kind["requiredDuringSchedulingIgnoredDuringExecution"], *preferred):
             if not term["labelSelector"].is_set:
                 yield f"{term['labelSelector'].path}: {_MATCHES_NOTHING}"
-    for address in (*spec["dnsConfig"]["nameservers"], *(alias["ip"] for alias in spec["hostAliases"])):
-        yield from ip_warnings(address)
 
 
 def _node_labels(spec: Field) -> Iterator[str]:
@@ -101,19 +111,24 @@ def _volume(volume: Field) -> Iterator[str]:
         yield f"{volume[kind.replace('storageos', 'storageOS')].path}: {OLD_VOLUMES[kind]}"
     if "ephemeral" in volume.value:
         yield from fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
-    subject = f"volume {quote(volume['name'].value)}"
-    for kind in volume.value.keys() & _FILE_SOURCES.keys():
-        files = [(path, quote(path.rstrip("/"))) for path in files_of(kind, volume.value[kind])]
-        yield from (f"{subject} ({_title(kind, volume.value[kind])}): {text}" for text in _overlaps(files))
-    sources = dig(volume.value, "projected", "sources", default=())
-    yield from (f"{subject} (Projected) has no sources provided" for source in sources if not source)
-    files = [
-        (path, f"{quote(path)} ({_title(kind, projection)})")
-        for source in sources
-        for kind, projection in source.items()
-        for path in files_of(kind, projection)
-    ]
-    yield from (f"{subject} (Projected): {text}" for text in _overlaps(files))
+    for text in _file_warnings(volume.value):
+        yield f"volume {quote(volume.value['name'])} {text}"
+
+
+def _file_warnings(volume: Object) -> Iterator[str]:
+    for kind in volume.keys() & _FILE_SOURCES.keys():
+        paths = [path.rstrip("/") for path in files_of(kind, volume[kind])]
+        for one, other in _overlaps(paths):
+            yield f"({_title(kind, volume[kind])}): overlapping paths: {quote(paths[one])} with {quote(paths[other])}"
+    files = []
+    for source in dig(volume, "projected", "sources", default=()):
+        if not source:
+            yield "(Projected) has no sources provided"
+        for kind, projection in source.items():
+            files += [(path, kind, projection) for path in files_of(kind, projection)]
+    for pair in _overlaps([path.rstrip("/") for path, _, _ in files]):
+        first, second = (f"{quote(files[index][0])} ({_title(*files[index][1:])})" for index in pair)
+        yield f"(Projected): overlapping paths: {first} with {second}"
 
 
 def _title(kind: str, source: Object) -> str:
@@ -121,18 +136,18 @@ def _title(kind: str, source: Object) -> str:
     return f"{_FILE_SOURCES[kind]} {quote(name)}" if name else _FILE_SOURCES[kind]
 
 
-def _overlaps(files: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Files, each a path and how to show it, of which one is at or below another."""
-    written: dict[str, str] = {}
-    directories: dict[str, str] = {}
-    for path, shown in files:
-        whole = path.rstrip("/")
-        steps = list(accumulate(whole.split("/", _MOST_COMPARED), lambda above, name: f"{above}/{name}"))
-        for other in filter(None, (*map(written.get, steps), directories.get(whole))):
-            yield f"overlapping paths: {shown} with {other}"
-        written.setdefault(whole, shown)
+def _overlaps(paths: list[str]) -> Iterator[tuple[int, int]]:
+    """The positions of two paths of which one is at or below the other, the later one first."""
+    written: dict[str, int] = {}
+    directories: dict[str, int] = {}
+    for index, path in enumerate(paths):
+        steps = list(accumulate(path.split("/", _MOST_COMPARED), "{}/{}".format))
+        for other in (*map(written.get, steps), directories.get(path)):
+            if other is not None:
+                yield index, other
+        written.setdefault(path, index)
         for step in steps[:-1]:
-            directories.setdefault(step, shown)
+            directories.setdefault(step, index)
 
 
 def _repeats(items: Field, name: str) -> Iterator[str]:

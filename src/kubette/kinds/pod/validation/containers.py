@@ -3,7 +3,19 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from kubette.api.checks import always, each, fields, forbidden, max_items, named, one_of, port_number, required, when
+from kubette.api.checks import (
+    always,
+    each,
+    fields,
+    forbidden,
+    max_items,
+    named,
+    one_of,
+    port_number,
+    remembered,
+    required,
+    when,
+)
 from kubette.api.fields import Field
 from kubette.api.names import dns_label, port_name
 from kubette.api.objects import Object
@@ -52,12 +64,12 @@ _CONTAINER = fields(
     name=required(named(dns_label)),
     image=required(),
     terminationMessagePolicy=one_of("File", "FallbackToLogsOnError"),
-    ports=_ports,
-    env=variables,
+    ports=remembered(_ports),
+    env=remembered(variables),
     envFrom=variable_sources,
     imagePullPolicy=pull_policy,
-    resources=container_requirements,
-    securityContext=container_context,
+    resources=remembered(container_requirements),
+    securityContext=remembered(container_context),
 )
 _RESTART_RULE = fields(
     action=always(one_of("Restart")),
@@ -87,7 +99,8 @@ _EPHEMERAL = fields(
 
 def check_containers(spec: Field, declared: Declared) -> None:
     names: set[str] = set()
-    required()(spec["containers"])
+    if not spec["containers"]:
+        spec["containers"].missing()
     for container in spec["containers"]:
         _check_any(container, spec.value, declared, names)
         check_handlers(container, spec.value)
@@ -120,8 +133,8 @@ def _check_any(container: Field, spec: Object, declared: Declared, names: set[st
     check_claim_uses(container["resources"]["claims"], declared.claims)
     check_resize_policy(container["resizePolicy"], spec["restartPolicy"])
     for variable in container["env"]:
-        if (reference := variable["valueFrom"]["fileKeyRef"]).is_set:
-            volume = reference["volumeName"]
+        if "fileKeyRef" in variable.value.get("valueFrom", ()):
+            volume = variable["valueFrom"]["fileKeyRef"]["volumeName"]
             if volume.value not in declared.volumes:
                 volume.not_found()
             elif "emptyDir" not in declared.volumes[volume.value]:

@@ -44,13 +44,15 @@ def check_mounts(container: Field, volumes: Mapping[str, Object]) -> None:
             name.invalid("must not already exist in volumeDevices")
         if path.value in device_paths:
             path.invalid("must not already exist as a path in volumeDevices")
-        if mount["subPath"] and mount["subPathExpr"]:
+        if "subPath" in mount.value and "subPathExpr" in mount.value:
             mount["subPathExpr"].invalid("subPathExpr and subPath are mutually exclusive")
         # Upstream does not say which mount these faults are in.
         _MOUNT_OPTIONS(unplaced := mounts.holding(mount.value))
-        propagation = unplaced["mountPropagation"]
-        if propagation.value == "Bidirectional" and not dig(container.value, "securityContext", "privileged"):
-            propagation.forbidden("Bidirectional mount propagation is available only to privileged containers")
+        both_ways = mount.value.get("mountPropagation") == "Bidirectional"
+        if both_ways and not dig(container.value, "securityContext", "privileged"):
+            unplaced["mountPropagation"].forbidden(
+                "Bidirectional mount propagation is available only to privileged containers"
+            )
 
 
 def check_devices(container: Field, volumes: Mapping[str, Object]) -> None:

@@ -51,8 +51,8 @@ def _host_network_ports(spec: Field) -> None:
 
 
 def _hostname_override(spec: Field) -> None:
-    for other in ("setHostnameAsFQDN", "hostNetwork"):
-        if spec["hostnameOverride"].is_set and spec[other]:
+    for other in ("setHostnameAsFQDN", "hostNetwork") if "hostnameOverride" in spec.value else ():
+        if spec[other]:
             spec["hostnameOverride"].forbidden(f"may not be specified when {other} is true")
 
 

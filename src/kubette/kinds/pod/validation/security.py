@@ -112,7 +112,7 @@ pod_context = fields(
 
 def host_namespaces(spec: Field) -> None:
     """What a pod may not do once it shares a namespace with its node, or has users of its own."""
-    if spec["shareProcessNamespace"] and spec["hostPID"]:
+    if spec.value.get("shareProcessNamespace") and spec["hostPID"]:
         spec["securityContext"]["shareProcessNamespace"].holding(True).invalid(
             "ShareProcessNamespace and HostPID cannot both be enabled"
         )
@@ -120,15 +120,15 @@ def host_namespaces(spec: Field) -> None:
         for sharing, pattern in (("hostNetwork", "net[./].*"), ("hostIPC", _IPC_SYSCTL)):
             if spec[sharing] and re.fullmatch(pattern, sysctl["name"].value):
                 sysctl["name"].invalid(f"may not be specified when '{sharing}' is true")
-    own_users = spec["hostUsers"].value is False
+    own_users = spec.value.get("hostUsers") is False
     for name, spelling in (("hostNetwork", "hostNetwork"), ("hostPID", "HostPID"), ("hostIPC", "HostIPC")):
         if own_users and spec[name]:
             spec[spelling].forbidden("when `hostUsers` is false")
     for container in containers_in(spec):
         if own_users and container["volumeDevices"]:
             container["volumeDevices"].forbidden("when `hostUsers` is false")
-        if not own_users and (mount := container["securityContext"]["procMount"]).value == "Unmasked":
-            mount.invalid("`hostUsers` must be false to use `Unmasked`")
+        if not own_users and dig(container.value, "securityContext", "procMount") == "Unmasked":
+            container["securityContext"]["procMount"].invalid("`hostUsers` must be false to use `Unmasked`")
 
 
 def host_processes(spec: Field) -> None:

@@ -1,6 +1,18 @@
 """A pod's spec as a whole, in a template and in a pod."""
 
-from kubette.api.checks import always, annotation_set, between, each, fields, label_set, named, one_of, required
+from kubette.api.checks import (
+    always,
+    annotation_set,
+    between,
+    each,
+    fields,
+    label_set,
+    named,
+    one_of,
+    remembered,
+    required,
+    when,
+)
 from kubette.api.fields import Field
 from kubette.api.names import dns_subdomain, qualified_name
 from kubette.kinds.pod.validation import scheduling, security
@@ -23,17 +35,17 @@ _SPEC = fields(
     restartPolicy=restart_policy,
     nodeSelector=label_set,
     securityContext=security.pod_context,
-    affinity=scheduling.affinity,
+    affinity=remembered(scheduling.affinity),
     readinessGates=each(fields(conditionType=always(named(qualified_name)))),
     schedulingGates=scheduling.scheduling_gates,
     topologySpreadConstraints=scheduling.spread_constraints,
     serviceAccountName=named(dns_subdomain),
     nodeName=named(dns_subdomain),
     activeDeadlineSeconds=between(1, 2**31 - 1),
-    tolerations=tolerations,
+    tolerations=remembered(tolerations),
     priorityClassName=named(dns_subdomain),
     runtimeClassName=named(dns_subdomain),
-    preemptionPolicy=lambda policy: required(one_of("PreemptLowerPriority", "Never"))(policy),
+    preemptionPolicy=when(lambda policy: policy.is_set, required(one_of("PreemptLowerPriority", "Never"))),
     overhead=overhead,
 )
 

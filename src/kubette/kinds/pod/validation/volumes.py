@@ -14,6 +14,7 @@ from kubette.api.checks import (
     must,
     named,
     one_of,
+    remembered,
     required,
 )
 from kubette.api.fields import Field, quote
@@ -152,7 +153,7 @@ _SOURCES = dict(SOURCES) | {
     "persistentVolumeClaim": fields(claimName=required()),
     "downwardAPI": fields(_downward_files, defaultMode=_mode),
     "configMap": fields(name=required(), defaultMode=_mode, items=_keys_to_paths),
-    "projected": fields(_projections, defaultMode=_mode),
+    "projected": remembered(fields(_projections, defaultMode=_mode)),
     "csi": fields(SOURCES["csi"], _csi_secret),
     "ephemeral": fields(volumeClaimTemplate=required(_CLAIM_TEMPLATE)),
     "image": fields(pullPolicy=pull_policy),

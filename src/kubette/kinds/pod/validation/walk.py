@@ -1,15 +1,14 @@
 """Ways through a pod's spec that several rules take."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from kubette.api.checks import Rule
 from kubette.api.fields import Field
 from kubette.rules.containers import CONTAINER_LISTS
 
 
-def containers_in(spec: Field) -> Iterator[Field]:
-    for name in CONTAINER_LISTS:
-        yield from spec[name]
+def containers_in(spec: Field) -> list[Field]:
+    return [container for name in CONTAINER_LISTS if name in spec.value for container in spec[name]]
 
 
 def keyed(place: Field, key: str | int, value: object = None) -> Field:
