@@ -107,9 +107,13 @@ def pod_warnings(write: Write) -> Iterable[str]:
         yield from template_warnings(template, dig(old, "spec", "template"), "spec.template")
 
 
-def name_and_pod_warnings(write: Write) -> Iterable[str]:
+def name_warnings(write: Write) -> Iterable[str]:
     if write.old is None and (problems := dns_label(name_of(write.obj))):
         yield f"metadata.name: pods and their hosts are named after it, so a DNS label is recommended: {problems[0]}"
+
+
+def name_and_pod_warnings(write: Write) -> Iterable[str]:
+    yield from name_warnings(write)
     yield from pod_warnings(write)
 
 

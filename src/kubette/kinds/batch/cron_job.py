@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from kubette.api.checks import fields, non_negative, one_of, required
 from kubette.api.fields import Field
 from kubette.api.ids import CRON_JOBS
-from kubette.api.names import dns_label
-from kubette.api.objects import Object, dig, name_of
+from kubette.api.objects import Object, dig
 from kubette.base.clock import Instant
+from kubette.kinds.apps.workload import name_warnings
 from kubette.kinds.batch.job_spec import default_job_template, valid_job_spec
 from kubette.kinds.pod.template import container_columns, template_warnings
 from kubette.registry.columns import AGE, NAME, Column, age, column, field_column
@@ -54,8 +54,7 @@ def _short_name(cron_job: Field) -> None:
 
 
 def _warnings(write: Write) -> Iterable[str]:
-    if write.old is None and (problems := dns_label(name_of(write.obj))):
-        yield f"metadata.name: pods and their hosts are named after it, so a DNS label is recommended: {problems[0]}"
+    yield from name_warnings(write)
     if write.old is None or write.old["spec"] != write.obj["spec"]:
         steps = _TEMPLATE.split(".")
         yield from template_warnings(dig(write.obj, *steps), dig(write.old, *steps), _TEMPLATE)
