@@ -25,9 +25,11 @@ def median_ms(times, job, *words):
     return 1000 * statistics.median(timed(job, *words) for _ in range(times))
 
 
-def _unscheduled(**metadata):
-    """No scheduler answers to this name, so that only the API is measured."""
-    return {"metadata": {"labels": {"app": "bench"}, **metadata}, "spec": pod_spec(schedulerName="none")}
+def _unscheduled(name):
+    """No scheduler answers to this name, so that only the API is measured. No two have the same spec."""
+    spec = pod_spec(schedulerName="none")
+    spec["containers"][0]["env"].append({"name": "NAME", "value": name})
+    return {"metadata": {"name": name, "labels": {"app": "bench"}}, "spec": spec}
 
 
 def launch(side):
@@ -44,8 +46,8 @@ def launch(side):
 def requests(side):
     with running(side) as api:
         token = account_token(api)
-        api.call("POST", PODS, _unscheduled(name="one"))
-        create_all(api, PODS, [_unscheduled(name=f"pod-{number}") for number in range(LISTED_PODS - 1)])
+        api.call("POST", PODS, _unscheduled("one"))
+        create_all(api, PODS, [_unscheduled(f"pod-{number}") for number in range(LISTED_PODS - 1)])
         yield "get", requests_a_second(api, token, SECONDS, "GET", f"{PODS}/one")
         with contextlib.closing(api.connect()) as connection:
             yield "page", median_ms(5, _list_in_pages, connection, api) * 500 / LISTED_PODS
@@ -55,7 +57,7 @@ def requests(side):
         path = "/apis/apps/v1/namespaces/default/deployments/app-SLOT?fieldManager=bench"
         yield "apply", requests_a_second(api, token, SECONDS, "PATCH", path, applied, "application/apply-patch+yaml")
         yield "watchers", _write_to_watchers(api)
-        yield "create", requests_a_second(api, token, SECONDS, "POST", PODS, _unscheduled(name="new-SERIAL"))
+        yield "create", requests_a_second(api, token, SECONDS, "POST", PODS, _unscheduled("new-SERIAL"))
 
 
 def _list_in_pages(connection, api):
