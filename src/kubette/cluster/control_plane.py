@@ -32,7 +32,9 @@ from kubette.cluster.dialer import NodeDialer
 from kubette.cluster.identities import reporting_denials
 from kubette.cluster.keys import Keys
 from kubette.cluster.settings import Settings
+from kubette.control.decoding import Decoded
 from kubette.control.discovery import Discovery, Kind
+from kubette.control.events import Ledger
 from kubette.control.informers import Informers
 from kubette.control.reconciler import Context
 from kubette.kinds.builtin import builtin_resources
@@ -58,7 +60,7 @@ class ControlPlane:
     ) -> None:
         self.settings, self.keys, self.clock, self.audit = settings, keys, clock, audit
         self.catalog, self._discovery = Catalog(), Discovery()
-        self.metrics = Metrics()
+        self.metrics, self._decoded, self._ledger = Metrics(), Decoded(), Ledger()
         self.running: set[str] = set()
         self.address = ("", 0)
         """Where other machines reach this server, once it has started."""
@@ -117,12 +119,13 @@ class ControlPlane:
         client = reporting_denials(self.client(user, agent))
         return Context(
             client,
-            Informers(client, self.clock, tasks),
+            Informers(client, self.clock, tasks, self._decoded),
             self.clock,
             tasks,
             self.settings.gates,
             self._discovery,
             self.metrics,
+            self._ledger,
         )
 
     async def _ensure_namespace(self, name: str) -> None:

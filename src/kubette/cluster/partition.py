@@ -31,7 +31,8 @@ class Link:
 
 def behind_link(direct: Context) -> tuple[Context, Link]:
     client = Client(link := Link(direct.client.send))
-    return direct._replace(client=client, informers=Informers(client, direct.clock, direct.tasks)), link
+    informers = Informers(client, direct.clock, direct.tasks, direct.informers.decoded)
+    return direct._replace(client=client, informers=informers), link
 
 
 class _StallingWatch:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Key, uid_of
@@ -14,16 +14,19 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.client.journal import Written
 from kubette.control.cache import Cache
+from kubette.control.decoding import Decoded
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-_OBJECTS_PER_TURN = 500
+OBJECTS_PER_TURN = 100
 
 
 class Informer:
-    def __init__(self, client: Client, clock: Clock, resource: ResourceId, namespace: str, fields: str) -> None:
-        self.cache = Cache()
+    def __init__(
+        self, client: Client, clock: Clock, cache: Cache, resource: ResourceId, namespace: str, fields: str
+    ) -> None:
+        self.cache = cache
         self.synced = False
         self.stopped = False
         self.needed = False
@@ -32,7 +35,8 @@ class Informer:
         self._client, self._clock = client, clock
         self._resource, self._namespace, self._fields = resource, namespace, fields
         self._revision = 0
-        self._progress = asyncio.Event()
+        self._progress: asyncio.Event | None = None
+        self._showing = False
 
     async def run(self) -> None:
         try:
@@ -54,22 +58,41 @@ class Informer:
                 await self._clock.sleep(_RETRY_SECONDS)
         finally:
             self.stopped = True
-            self._progress.set()
+            self._announce()
 
     def finish(self) -> None:
         """Its resource is gone, and with it the objects."""
         self.stopped = True
-        self._progress.set()
+        self._announce()
         for key in self.cache:
             self._store(key, None)
 
     async def progress(self) -> None:
         """Wait for the next batch of changes."""
+        self._progress = self._progress or asyncio.Event()
         await self._progress.wait()
 
     async def started(self) -> None:
-        while not (self.synced or self.stopped or (self._failed and not self.needed)):
+        """Wait until all who follow the cache have seen its first list."""
+        while self._showing or not (self.synced or self.stopped or (self._failed and not self.needed)):
             await self.progress()
+
+    def serve_latecomers(self, tasks: Tasks) -> None:
+        if self.cache.has_latecomers and not self._showing:
+            self._showing, label = True, f"indexing {self._resource}"
+            self._clock.count(tasks.spawn(self._show_latecomers(), label), label)
+
+    async def _show_latecomers(self) -> None:
+        shown = 0
+        while self.cache.has_latecomers:
+            try:
+                self.cache.show_latecomers()
+            except Exception:
+                log.exception("an observer of %s failed", self._resource)
+            if (shown := shown + 1) % OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        self._showing = False
+        self._announce()
 
     def shows(self, write: Written) -> bool:
         """Whether the cache has caught up with a write."""
@@ -95,13 +118,14 @@ class Informer:
                     self._apply(events)
 
     async def _replace(self, documents: Sequence[Document]) -> None:
-        for key in self.cache.documents.keys() - {document.key for document in documents}:
-            self._store(key, None)
+        if self.cache:
+            for key in sorted(self.cache.documents.keys() - {document.key for document in documents}):
+                self._store(key, None)
         for count, document in enumerate(documents, 1):
             held = self.cache.documents.get(document.key)
             if held is None or held.revision != document.revision:
                 self._store(document.key, document)
-            if count % _OBJECTS_PER_TURN == 0:
+            if count % OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
 
     def _apply(self, events: Sequence[Event]) -> None:
@@ -124,15 +148,17 @@ class Informer:
         self._announce()
 
     def _announce(self) -> None:
-        progress, self._progress = self._progress, asyncio.Event()
-        progress.set()
+        if self._progress:
+            self._progress.set()
+            self._progress = None
 
 
 class Informers:
     """Shares one informer among all who ask for the same objects."""
 
-    def __init__(self, client: Client, clock: Clock, tasks: Tasks) -> None:
+    def __init__(self, client: Client, clock: Clock, tasks: Tasks, decoded: Decoded | None = None) -> None:
         self._client, self._clock, self._tasks = client, clock, tasks
+        self.decoded = decoded or Decoded()
         self._running: dict[ResourceId, dict[tuple[str, str], tuple[Informer, asyncio.Task[None]]]] = {}
 
     def __getitem__(self, resource: ResourceId) -> Cache:
@@ -145,7 +171,7 @@ class Informers:
         """
         running = self._running.setdefault(resource, {})
         if (namespace, fields) not in running:
-            informer = Informer(self._client, self._clock, resource, namespace, fields)
+            informer = Informer(self._client, self._clock, Cache(self.decoded), resource, namespace, fields)
             running[namespace, fields] = informer, self._tasks.spawn(informer.run(), f"informer of {resource}")
         informer = running[namespace, fields][0]
         informer.needed |= needed
@@ -157,9 +183,28 @@ class Informers:
             task.cancel()
             informer.finish()
 
+    @contextmanager
+    def gradually(self) -> Iterator[None]:
+        """Indexes, views and observers that are added to a large cache in this block see it fill, as at a start.
+
+        So they do not hold the loop, and are complete once `synced` returns. The block must not wait.
+        """
+        large = [informer for informer in self._all() if len(informer.cache) > OBJECTS_PER_TURN]
+        try:
+            with ExitStack() as stack:
+                for informer in large:
+                    stack.enter_context(informer.cache.admitting_late())
+                yield
+        finally:
+            for informer in large:
+                informer.serve_latecomers(self._tasks)
+
+    def _all(self) -> list[Informer]:
+        return [informer for running in self._running.values() for informer, _ in running.values()]
+
     async def synced(self) -> None:
         """Wait until each informer that has been asked for so far holds its first list."""
-        for informer in [informer for running in self._running.values() for informer, _ in running.values()]:
+        for informer in self._all():
             await informer.started()
 
     async def caught_up(self, writes: Sequence[Written]) -> None:

@@ -13,7 +13,7 @@ from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.client.journal import journal
 from kubette.control.discovery import Discovery
-from kubette.control.events import Recorder
+from kubette.control.events import Ledger, Recorder
 from kubette.control.informers import Informers
 from kubette.control.queue import WorkQueue
 from kubette.control.triggers import Trigger
@@ -36,6 +36,7 @@ class Context(NamedTuple):
     gates: frozenset[str]
     discovery: Discovery
     metrics: Metrics
+    ledger: Ledger
 
 
 class Reconciler(ABC):
@@ -52,8 +53,8 @@ class Reconciler(ABC):
     """How many keys may be in progress at once."""
 
     def __init__(self, context: Context) -> None:
-        self.client, self.informers, self.clock, self.tasks, self.gates, self.discovery, self.metrics = context
-        self.events = Recorder(self.source or self.name, self.client, self.clock, self.tasks)
+        self.client, self.informers, self.clock, self.tasks, self.gates, self.discovery, self.metrics, ledger = context
+        self.events = Recorder(self.source or self.name, self.client, self.clock, self.tasks, ledger)
         self.queue: WorkQueue[Key] = WorkQueue(self.name, self.clock, self.tasks, self._attempt, self.width)
         self._failures: dict[Key, int] = {}
 
@@ -71,11 +72,17 @@ class Reconciler(ABC):
         self.tasks.on_close(self.queue.stop)
 
     def follow(self, trigger: Trigger) -> None:
+        keys, when, add = trigger.keys, trigger.when, self.queue.add
+
         def observe(old: Object | None, new: Object | None) -> None:
-            if old and new and trigger.when and not trigger.when(old, new):
-                return
-            for key in dict.fromkeys(key for obj in (old, new) if obj for key in trigger.keys(obj)):
-                self.queue.add(key)
+            if old:
+                if new and when and not when(old, new):
+                    return
+                for key in keys(old):
+                    add(key)
+            if new:
+                for key in keys(new):
+                    add(key)
 
         self.informers.informer(trigger.resource, fields=trigger.fields).cache.observe(observe)
 
@@ -90,7 +97,8 @@ class Reconciler(ABC):
                 self._failures.pop(key, None)
             except Exception as error:
                 self._retry(key, error)
-        await self.informers.caught_up(writes)
+        if writes:
+            await self.informers.caught_up(writes)
 
     def _retry(self, key: Key, error: Exception) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1

@@ -5,21 +5,35 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubette.api import ids
+from kubette.api.objects import Object, finalizers_of, labels_of
 from kubette.base.errors import UserError
+from kubette.control.on_demand import Some
 from kubette.control.reconciler import Reconciler
+from kubette.rules.taints import taints_of
 
 
 class Entry(NamedTuple):
     name: str
     place: str
     """Its module in this package, and its class."""
-    needed_for: tuple[ids.ResourceId, ...] = ()
-    """It has nothing to do until one of these has an object, and so is not even imported. With none, it always runs."""
+    needed_for: tuple[ids.ResourceId | Some, ...] = ()
+    """It has nothing to do until one of these exists, and so is not even imported. With none, it always runs."""
 
     def load(self) -> type[Reconciler]:
         controller: type[Reconciler] = pkgutil.resolve_name(f"{__package__}.{self.place}")
         return controller
 
+
+def _has_ephemeral_volume(pod: Object) -> bool:
+    return "volumes" in pod["spec"] and any("ephemeral" in volume for volume in pod["spec"]["volumes"])
+
+
+_SELECTING_SERVICES = Some(ids.SERVICES, lambda service: service["spec"].get("selector"))
+_MANAGED_ENDPOINTS = Some(ids.ENDPOINTS, lambda each: "endpoints.kubernetes.io/managed-by" in labels_of(each))
+_PODS_OF_JOBS = Some(ids.PODS, lambda pod: "batch.kubernetes.io/job-tracking" in finalizers_of(pod))
+_PODS_WITH_DEVICES = Some(ids.PODS, lambda pod: "resourceClaims" in pod["spec"])
+_NODES_WITH_VOLUMES = Some(ids.NODES, lambda node: node["status"].get("volumesAttached"))
+_EVICTING_NODES = Some(ids.NODES, lambda node: taints_of(node, "NoExecute"))
 
 CONTROLLERS = (
     Entry("bootstrap-signer-controller", "bootstrap_tokens:BootstrapSigner"),
@@ -44,16 +58,18 @@ CONTROLLERS = (
     Entry("daemonset-controller", "workloads.daemon_set.controller:DaemonSets", (ids.DAEMON_SETS,)),
     Entry("deployment-controller", "workloads.deployment.controller:Deployments", (ids.DEPLOYMENTS,)),
     Entry("disruption-controller", "disruption:DisruptionBudgets", (ids.POD_DISRUPTION_BUDGETS,)),
-    Entry("endpoints-controller", "endpoints.legacy:EndpointsController"),
-    Entry("endpointslice-controller", "endpoints.slices:EndpointSliceController"),
+    Entry("endpoints-controller", "endpoints.legacy:EndpointsController", (_SELECTING_SERVICES, _MANAGED_ENDPOINTS)),
+    Entry("endpointslice-controller", "endpoints.slices:EndpointSliceController", (_SELECTING_SERVICES,)),
     Entry("endpointslice-mirroring-controller", "endpoints.mirroring:EndpointSliceMirroring"),
-    Entry("ephemeral-volume-controller", "storage.ephemeral:EphemeralVolumes", (ids.PODS,)),
+    Entry(
+        "ephemeral-volume-controller", "storage.ephemeral:EphemeralVolumes", (Some(ids.PODS, _has_ephemeral_volume),)
+    ),
     Entry("garbage-collector-controller", "cluster.garbage_collector:GarbageCollector"),
     Entry(
         "horizontal-pod-autoscaler-controller", "autoscaling.controller:Autoscalers", (ids.HORIZONTAL_POD_AUTOSCALERS,)
     ),
     Entry("ingress-controller", "cluster.ingress:BuiltInIngress", (ids.NODES,)),
-    Entry("job-controller", "batch.job.controller:Jobs", (ids.JOBS, ids.PODS)),
+    Entry("job-controller", "batch.job.controller:Jobs", (ids.JOBS, _PODS_OF_JOBS)),
     Entry("local-path-provisioner", "storage.local:LocalProvisioner"),
     Entry("namespace-controller", "cluster.namespaces:NamespaceController"),
     Entry("node-enrollment-controller", "node_enrollment:NodeEnrollment", (ids.CERTIFICATE_SIGNING_REQUESTS,)),
@@ -62,7 +78,7 @@ CONTROLLERS = (
     Entry(
         "persistentvolume-attach-detach-controller",
         "storage.attachments:AttachDetach",
-        (ids.PERSISTENT_VOLUMES, ids.VOLUME_ATTACHMENTS, ids.PODS),
+        (ids.PERSISTENT_VOLUMES, ids.VOLUME_ATTACHMENTS, _NODES_WITH_VOLUMES),
     ),
     Entry(
         "persistentvolume-binder-controller",
@@ -83,14 +99,14 @@ CONTROLLERS = (
         "workloads.replica_set:ReplicationControllers",
         (ids.REPLICATION_CONTROLLERS,),
     ),
-    Entry("resourceclaim-controller", "resource_claims:ResourceClaims", (ids.PODS, ids.RESOURCE_CLAIMS)),
+    Entry("resourceclaim-controller", "resource_claims:ResourceClaims", (_PODS_WITH_DEVICES, ids.RESOURCE_CLAIMS)),
     Entry("resourcequota-controller", "cluster.resource_quota:ResourceQuotas", (ids.RESOURCE_QUOTAS,)),
     Entry("root-ca-certificate-publisher-controller", "cluster.namespace_contents:RootCaPublisher"),
     Entry("service-cidr-controller", "cluster.service_cidrs:ServiceCidrController"),
     Entry("serviceaccount-controller", "cluster.namespace_contents:DefaultServiceAccounts"),
     Entry("serviceaccount-token-controller", "token_secrets:TokenSecrets", (ids.SECRETS,)),
     Entry("statefulset-controller", "workloads.stateful_set.controller:StatefulSets", (ids.STATEFUL_SETS,)),
-    Entry("taint-eviction-controller", "cluster.taint_eviction:TaintEviction", (ids.PODS,)),
+    Entry("taint-eviction-controller", "cluster.taint_eviction:TaintEviction", (_EVICTING_NODES,)),
     Entry("token-cleaner-controller", "bootstrap_tokens:TokenCleaner"),
     Entry("ttl-after-finished-controller", "batch.time_to_live:TimeToLive", (ids.JOBS,)),
     Entry("ttl-controller", "cluster.node_ttl:NodeTtl"),

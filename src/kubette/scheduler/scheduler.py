@@ -34,7 +34,9 @@ class Scheduler(Reconciler):
         self._pods, self._budgets = self.informers[PODS], self.informers[POD_DISRUPTION_BUDGETS]
         self._cluster = ClusterState(self.informers[NAMESPACES], self._happened)
         self._profiles = build_profiles(configuration, context, self._cluster)
-        self._recorders = {name: Recorder(name, self.client, self.clock, self.tasks) for name in self._profiles}
+        self._recorders = {
+            name: Recorder(name, self.client, self.clock, self.tasks, context.ledger) for name in self._profiles
+        }
         self._chance = chance
         self._assumed: dict[Key, Profile] = {}
         """Pods that are counted on a node before the cache shows them bound."""

@@ -23,6 +23,7 @@ from kubette.cluster.joining.identity import Identity, Purpose
 from kubette.cluster.joining.outage import ImpatientInformers, Remembering
 from kubette.cluster.settings import Settings
 from kubette.control.discovery import Discovery
+from kubette.control.events import Ledger
 from kubette.control.reconciler import Context
 from kubette.network.settings import HOST_ADDRESSES
 from kubette.rules.identities import node_of
@@ -94,7 +95,7 @@ class Membership:
         purpose: Purpose = "client" if node_of(user) else "network"
         client = self.client if purpose == "client" else Client(partial(self._send, purpose))
         informers = ImpatientInformers(client, self.clock, tasks, self.links[purpose].lost)
-        return Context(client, informers, self.clock, tasks, self.settings.gates, Discovery(), self._metrics)
+        return Context(client, informers, self.clock, tasks, self.settings.gates, Discovery(), self._metrics, Ledger())
 
     async def ask_whether_entrance(self) -> None:
         """An administrator makes a joined node one by binding the role kubette:network-server to its network."""

@@ -7,16 +7,21 @@ from typing import Literal
 
 from kubette.api.objects import Key, Object, finalizers_of, owners_of, uid_of
 from kubette.api.status import Conflict, NotFound
+from kubette.control.cache import Cache
 from kubette.control.discovery import Kind
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.controllers.cluster.ownership_graph import FOREGROUND, ORPHAN, Graph, Vertex
+from kubette.controllers.cluster.ownership_graph import FOREGROUND, ORPHAN, Graph, Place, Vertex, ownership_of
 
 _POLICIES: dict[str, Literal["Orphan", "Foreground"]] = {ORPHAN: "Orphan", FOREGROUND: "Foreground"}
 
 
+def _name_of(kind: Kind) -> str:
+    return f"{kind.name}.{kind.resource.group}"
+
+
 class GarbageCollector(Reconciler):
-    """Its keys hold a UID as their name."""
+    """Its keys are places: an object's kind is written before its name."""
 
     name = "garbage-collector-controller"
     width = 32
@@ -24,7 +29,8 @@ class GarbageCollector(Reconciler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._graph = Graph()
-        self._of_unknown_kinds: set[str] = set()
+        self._caches: dict[str, tuple[Kind, Cache]] = {}
+        self._of_unknown_kinds: dict[Place, None] = {}
         """Objects with an owner of a kind that is not served."""
 
     def triggers(self) -> Iterable[Trigger]:
@@ -32,53 +38,67 @@ class GarbageCollector(Reconciler):
         return ()
 
     def _kind_changed(self, kind: Kind, served: bool) -> None:
+        name = _name_of(kind)
         if not served:
             self.informers.stop(kind.resource)
+            self._caches.pop(name, None)
         elif kind.collectable and kind.resource.plural != "events":
-            self.informers.informer(kind.resource, needed=False).cache.observe(partial(self._object_changed, kind))
-            while self._of_unknown_kinds:
-                self._look_at(self._of_unknown_kinds.pop())
+            cache = self.informers.informer(kind.resource, needed=False).cache
+            self._caches[name] = kind, cache
+            cache.maintain(partial(self._object_changed, kind, name))
+            self._look_at(self._of_unknown_kinds)
+            self._of_unknown_kinds.clear()
 
-    def _look_at(self, uid: str) -> None:
-        self.queue.add(Key("", uid))
+    def _look_at(self, places: Iterable[Place]) -> None:
+        for kind_name, key in places:
+            self.queue.add(Key(key.namespace, f"{kind_name}/{key.name}"))
 
-    def _object_changed(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        graph = self._graph
-        before, after = (Vertex.of(kind, obj) if obj else None for obj in (old, new))
-        if before == after:
+    def _cached(self, kind_name: str, key: Key) -> Vertex | None:
+        kind, cache = self._caches.get(kind_name, (None, None))
+        return Vertex.of(kind, obj) if kind and cache and (obj := cache.get(key)) else None
+
+    def _owner(self, vertex: Vertex, reference: Object) -> Vertex | None:
+        """As the caches show it."""
+        if (kind := self.discovery.find(reference["apiVersion"], reference["kind"])) is None:
+            return None
+        owner = self._cached(_name_of(kind), Key(vertex.key.namespace if kind.namespaced else "", reference["name"]))
+        return owner if owner and owner.uid == reference["uid"] else None
+
+    def _object_changed(self, kind: Kind, name: str, key: Key, old: Object | None, new: Object | None) -> None:
+        if old and new and ownership_of(old) == ownership_of(new):
             return
-        concerned: list[Vertex] = []
-        if before:
-            graph.remove(before.uid)
-            owners = (graph.vertices.get(owner["uid"]) for owner in before.owners)
-            concerned += [owner for owner in owners if owner and owner.awaits_dependents]
-            if not after or after.uid != before.uid:
-                concerned += graph.dependents(before.uid)
-        if after:
-            graph.add(after)
+        graph, place = self._graph, (name, key)
+        if old:
+            before = Vertex.of(kind, old)
+            graph.remove(place, before)
+            self._look_at(graph.waiting[each["uid"]] for each in before.owners if each["uid"] in graph.waiting)
+            if not new or uid_of(new) != before.uid:
+                self._of_unknown_kinds.pop(place, None)
+                self._look_at(graph.dependents(before.uid))
+        if new and ("ownerReferences" in new["metadata"] or "deletionTimestamp" in new["metadata"]):
+            after = Vertex.of(kind, new)
+            graph.add(place, after)
             if (after.terminating and after.policy) or not all(self._is_solid(after, each) for each in after.owners):
-                concerned.append(after)
+                self._look_at([place])
             if after.awaits_dependents:
-                concerned += graph.dependents(after.uid)
-        for vertex in concerned:
-            self._look_at(vertex.uid)
+                self._look_at(graph.dependents(after.uid))
 
     def _is_solid(self, vertex: Vertex, reference: Object) -> bool:
         """Whether the caches show this owner, and it is not waiting for its dependents to go."""
-        owner = self._graph.vertices.get(reference["uid"])
-        if owner is None or (owner.kind.name, owner.key.name) != (reference["kind"], reference["name"]):
-            return False
-        return owner.key.namespace in ("", vertex.key.namespace) and not owner.awaits_dependents
+        return (owner := self._owner(vertex, reference)) is not None and not owner.awaits_dependents
 
     async def reconcile(self, key: Key) -> None:
-        vertex = self._graph.vertices.get(key.name)
-        if vertex is None:
+        kind_name, _, name = key.name.partition("/")
+        if (vertex := self._cached(kind_name, Key(key.namespace, name))) is None:
             return
         if not vertex.terminating:
-            await self._collect(vertex)
+            # At a start, objects are listed before their owners.
+            if not all(self._is_solid(vertex, each) for each in vertex.owners):
+                await self._collect(vertex)
         elif vertex.policy == ORPHAN:
-            for dependent in self._graph.dependents(vertex.uid):
-                await self._disown(dependent, {vertex.uid})
+            for place in self._graph.dependents(vertex.uid):
+                if dependent := self._cached(*place):
+                    await self._disown(dependent, {vertex.uid})
             await self._finish(vertex)
         elif vertex.policy == FOREGROUND:
             if not self._graph.is_blocked(vertex.uid):
@@ -95,7 +115,7 @@ class GarbageCollector(Reconciler):
         for reference in vertex.owners:
             kind = self.discovery.find(reference["apiVersion"], reference["kind"])
             if kind is None:
-                self._of_unknown_kinds.add(vertex.uid)
+                self._of_unknown_kinds[_name_of(vertex.kind), vertex.key] = None
                 return
             if kind.namespaced and not vertex.kind.namespaced:
                 why = f'ownerRef [{reference["kind"]} {reference["name"]}] does not exist in namespace ""'
@@ -122,7 +142,7 @@ class GarbageCollector(Reconciler):
         while frontier:
             current = frontier.pop()
             for reference in current.owners:
-                owner = self._graph.vertices.get(reference["uid"])
+                owner = self._owner(current, reference)
                 if owner and owner.awaits_dependents and current.blocks(owner.uid) and owner.uid not in seen:
                     seen.add(owner.uid)
                     frontier.append(owner)

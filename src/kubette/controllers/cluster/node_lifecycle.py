@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from kubette.api.conditions import condition_of, find_condition, set_condition
 from kubette.api.ids import LEASES, NODES, PODS
-from kubette.api.objects import Key, Object, dig, key_of, name_of
+from kubette.api.objects import Key, Object, dig, key_of
 from kubette.api.status import NotFound
 from kubette.base.clock import Deadline, Instant
 from kubette.control.reconciler import Context, Reconciler
@@ -37,24 +37,32 @@ class NodeLifecycle(Reconciler):
         self._last_heard: dict[Key, Instant] = {}
         self._renewing: set[Key] = set()
         self._unready: dict[Key, None] = {}
+        self._unswept: set[Key] = set()
+        """Unready nodes that may have pods which still count as ready."""
+        self._paces: dict[str | None, float | None] = {}
         self._last_eviction: dict[str, tuple[Instant, Key]] = {}
 
     def triggers(self) -> Iterable[Trigger]:
         self._nodes.observe(self._node_changed)
-        self.informers.informer(LEASES, "kube-node-lease").cache.observe(self._lease_changed)
-        return (own(NODES), Trigger(PODS, self._unready_node_of, lambda old, new: is_ready(new) and not is_ready(old)))
+        # All Leases, since the garbage collector watches those anyway, and one watch costs half as much as two.
+        self.informers[LEASES].maintain(self._lease_changed)
+        self._pods.observe(self._pod_changed)
+        return (own(NODES),)
 
-    def _unready_node_of(self, pod: Object) -> Iterable[Key]:
-        return (key,) if (key := Key("", node_name_of(pod))) in self._unready else ()
+    def _pod_changed(self, _: Object | None, new: Object | None) -> None:
+        if self._unready and new and is_ready(new) and (key := Key("", node_name_of(new))) in self._unready:
+            self._unswept.add(key)
+            self.queue.add(key)
 
-    def _lease_changed(self, _: Object | None, lease: Object | None) -> None:
-        if lease and (key := Key("", name_of(lease))) in self._last_heard:
+    def _lease_changed(self, name: Key, _: Object | None, lease: Object | None) -> None:
+        if lease and name.namespace == "kube-node-lease" and (key := Key("", name.name)) in self._last_heard:
             self._renewing.add(key)
             self._last_heard[key] = self.clock.now()
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
         key = key_of(new or old or {})
         self._unready.pop(key, None)
+        self._unswept.discard(key)
         if new is None:
             del self._last_heard[key]
             self._renewing.discard(key)
@@ -62,10 +70,21 @@ class NodeLifecycle(Reconciler):
             self._last_heard[key] = self.clock.now()
         if new and is_unready(new):
             self._unready[key] = None
-        if (old and by_health(old)) != (new and by_health(new)):
-            # Whether they may be emptied depends on how many others are ready.
+            self._unswept.add(key)
+        # Whether they may be emptied depends on how many others are ready.
+        paces = {zone: self._pace(zone) for node in (old, new) if node for zone in (None, zone_of(node))}
+        if not paces.items() <= self._paces.items():
+            self._paces |= paces
             for other in self._unready:
                 self.queue.add(other)
+
+    def _pace(self, zone: str | None) -> float | None:
+        """Seconds between the evictions of a zone's nodes, or None while there are none. No zone is the cluster."""
+        health = ZoneHealth(self._health.count((zone, True)), self._health.count((zone, False)))
+        if zone is None:
+            # With no node ready, the fault is probably the control plane's.
+            return None if health.unready and not health.ready else 0
+        return health.eviction_interval()
 
     async def reconcile(self, key: Key) -> Instant | None:
         if (node := self._nodes.get(key)) is None:
@@ -86,32 +105,32 @@ class NodeLifecycle(Reconciler):
             if turn is not None and turn <= now and not is_being_emptied(node):
                 self._last_eviction[zone_of(node)] = now, key
             await self.client.patch(NODES, key, patch)
-        if is_unready(node):
-            await self._mark_pods_unready(key.name)
+        if key in self._unswept:
+            await self._mark_pods_unready(key)
         return min((when for when in (None if lost else silent_at, turn) if when and when > now), default=None)
 
     def _turn_to_evict(self, node: Object, now: Instant) -> Instant | None:
-        """None while its pods must stay. With no node ready, the fault is probably the control plane's."""
-        count, zone = self._health.count, zone_of(node)
-        if count((None, False)) and not count((None, True)):
+        """None while its pods must stay."""
+        if self._pace(None) is None:
             return None
         if is_being_emptied(node):
             return now
-        interval = ZoneHealth(count((zone, True)), count((zone, False))).eviction_interval()
-        if interval is None:
+        if (interval := self._pace(zone := zone_of(node))) is None:
             return None
         last, whose = self._last_eviction.get(zone, (now, key_of(node)))
         # A node whose taint lost a race with another write keeps its turn.
         return last if whose == key_of(node) else last + interval
 
-    async def _mark_pods_unready(self, node_name: str) -> None:
-        for pod in self._pods_by_node.objects(node_name):
-            if is_ready(pod):
-                status = dict(pod["status"])
-                set_condition(status, "Ready", False, self.clock.now())
-                with suppress(NotFound):
-                    await self.client.update_status(PODS, pod, status)
-                    self.events.warning(pod, "NodeNotReady", "Node is not ready")
+    async def _mark_pods_unready(self, key: Key) -> None:
+        ready = [pod for pod in self._pods_by_node.objects(key.name) if is_ready(pod)]
+        if not ready:
+            self._unswept.discard(key)
+        for pod in ready:
+            status = dict(pod["status"])
+            set_condition(status, "Ready", False, self.clock.now())
+            with suppress(NotFound):
+                await self.client.update_status(PODS, pod, status)
+                self.events.warning(pod, "NodeNotReady", "Node is not ready")
 
 
 def _heartbeat(node: Object) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kubette.api.conditions import is_true, set_condition
 from kubette.api.ids import NODES, PODS
-from kubette.api.objects import Key, Object, is_terminating, key_of, name_of, uid_of
+from kubette.api.objects import Key, Object, is_terminating, name_of, uid_of
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
@@ -33,18 +33,19 @@ class PodCollector(Reconciler):
         self._homeless_since: dict[Key, Instant] = {}
 
     def triggers(self) -> Iterable[Trigger]:
-        self._pods.observe(self._pod_changed)
-        pods_by_node = self._pods.index(by_node)
-        return (
-            Trigger(
-                NODES,
-                lambda node: pods_by_node.keys(name_of(node)),
-                lambda old, new: _is_out_of_service(old) != _is_out_of_service(new),
-            ),
-        )
+        self._pods_by_node = self._pods.index(by_node)
+        self._pods.maintain(self._pod_changed)
+        self.informers[NODES].observe(self._node_changed)
+        return ()
 
-    def _pod_changed(self, old: Object | None, new: Object | None) -> None:
-        key = key_of(new or old or {})
+    def _node_changed(self, old: Object | None, new: Object | None) -> None:
+        all_concerned = new is None or (_is_out_of_service(new) and not (old and _is_out_of_service(old)))
+        if all_concerned or old is None:
+            for key in self._pods_by_node.keys(name_of(new or old or {})):
+                if all_concerned or key in self._homeless_since:
+                    self.queue.add(key)
+
+    def _pod_changed(self, key: Key, _: Object | None, new: Object | None) -> None:
         if new is None or not is_finished(new):
             self._finished.pop(key, None)
             self._surplus.discard(key)
@@ -61,8 +62,9 @@ class PodCollector(Reconciler):
         return bool(node_name := node_name_of(pod)) and Key("", node_name) not in self._out_of_service
 
     def _is_abandoned(self, pod: Object) -> bool:
-        node_name = node_name_of(pod)
-        return is_terminating(pod) and (not node_name or self._out_of_service.get(Key("", node_name), False))
+        return is_terminating(pod) and (
+            not (node_name := node_name_of(pod)) or self._out_of_service.get(Key("", node_name), False)
+        )
 
     async def reconcile(self, key: Key) -> Instant | None:
         pod, now = self._pods.get(key), self.clock.now()

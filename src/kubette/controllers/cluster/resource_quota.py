@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from kubette.api.ids import RESOURCE_QUOTAS
-from kubette.api.objects import Key, Object, dig, key_of, namespace_of
+from kubette.api.objects import Key, Object, dig, key_of
 from kubette.api.quantity import Quantity
+from kubette.control.cache import by_namespace
 from kubette.control.discovery import Kind
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
@@ -13,10 +14,6 @@ from kubette.rules.quota import resource_counted_by
 
 # Admission charges a quota before the write that it admits. After this long, one that has not shown up has failed.
 _CHARGE_SECONDS = 1
-
-
-def _by_namespace(quota: Object) -> tuple[str]:
-    return (namespace_of(quota),)
 
 
 def _limits_changed(old: Object, new: Object) -> bool:
@@ -29,7 +26,7 @@ class ResourceQuotas(Reconciler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._quotas = self.informers[RESOURCE_QUOTAS]
-        self._in_namespace = self._quotas.index(_by_namespace)
+        self._in_namespace = self._quotas.index(by_namespace)
         self._usages = Usages(self.informers, self._recount)
         self._countable: dict[str, Kind] = {}
 

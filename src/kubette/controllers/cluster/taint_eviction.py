@@ -30,21 +30,24 @@ class TaintEviction(Reconciler):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._pods, self._taints = self.informers[PODS], self.informers[NODES].view(_evicting_taints)
+        self._pods = self.informers[PODS]
+        self._taints = self.informers[NODES].select(lambda _, node: _evicting_taints(node) or None)
         self._tainted_since: dict[Key, tuple[str, Instant]] = {}
 
     def triggers(self) -> Iterable[Trigger]:
         pods_by_node = self._pods.index(by_node)
 
         def if_concerned(pod: Object) -> Iterable[Key]:
+            if not (self._taints or self._tainted_since):
+                return ()
             key = key_of(pod)
             return (key,) if key in self._tainted_since or self._taints.get(Key("", node_name_of(pod))) else ()
 
         return (
-            Trigger(PODS, if_concerned, lambda old, new: old["spec"] != new["spec"]),
+            Trigger(PODS, if_concerned, lambda old, new: bool(self._taints) and old["spec"] != new["spec"]),
             Trigger(
                 NODES,
-                lambda node: pods_by_node.keys(name_of(node)),
+                lambda node: pods_by_node.keys(name_of(node)) if _evicting_taints(node) else (),
                 lambda old, new: _evicting_taints(old) != _evicting_taints(new),
             ),
         )
