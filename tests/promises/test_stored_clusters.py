@@ -11,9 +11,8 @@ from kubette.base.clock import RealClock
 from kubette.cli import main
 from kubette.node.images import ImageStore
 from kubette.testing import Cluster, Snapshot
-from tests.promises.stored import cut_to, fill_etcd
+from tests.promises.stored import cut_to
 from tests.support.clusters import kubette_up, local_cluster
-from tests.support.etcd import etcd_cluster
 from tests.support.rest import Rest
 
 _X509_V_FLAG_NO_CHECK_TIME = 0x200000
@@ -53,11 +52,9 @@ async def test_a_snapshot(sample, listing, start_cluster, tmp_path, name):
     assert await asyncio.to_thread(assert_serves, server, listing["stores"]) > listing["stores"]["revision"]
 
 
-async def test_the_keys_of_an_etcd(sample, listing, tmp_path):
-    with etcd_cluster(tmp_path / "etcd", size=1) as etcd:
-        fill_etcd(etcd, sample)
-        async with local_cluster(tmp_path, RealClock(), api_only=True, **etcd.settings()) as server:
-            await asyncio.to_thread(assert_serves, server, listing["stores"])
+async def test_the_keys_of_an_etcd(etcd, listing, tmp_path):
+    async with local_cluster(tmp_path, RealClock(), api_only=True, **etcd.settings()) as server:
+        await asyncio.to_thread(assert_serves, server, listing["stores"])
 
 
 async def test_controllers_find_nothing_to_replace_or_repeat(sample, listing, start_cluster):

@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from kubette.api.timestamps import parse_duration
+from kubette.base import formats
 from kubette.base.clock import Clock, RealClock
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
@@ -24,7 +25,6 @@ from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.oci.support import search_path
 from kubette.node.runtime import RuntimeFailure
 
-_FORMAT_VERSION = 1
 _CHECK_SECONDS = 10
 
 
@@ -65,9 +65,11 @@ def _marker(data_dir: DataDir) -> Path:
 def endpoint_in_use(data_dir: DataDir) -> str:
     if not (path := _marker(data_dir)).exists():
         return ""
-    if (record := json.loads(path.read_bytes()))["version"] > _FORMAT_VERSION:
-        raise UserError(f"{path} has format version {record['version']}, which is too new: upgrade kubette")
-    return str(record["endpoint"])
+    try:
+        formats.refuse_newer(path, (record := json.loads(path.read_bytes()))["version"], formats.CRI_RUNTIME)
+        return str(record["endpoint"])
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{path} is damaged. Remove it, and end the node's containers in their runtime") from None
 
 
 @asynccontextmanager
@@ -78,7 +80,7 @@ async def cri_runtime(
     about, directory = await check_runtime(endpoint), data_dir.cri.resolve()
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     node = CriNode(directory, hashlib.sha256(bytes(directory)).hexdigest()[:16], addresses, access)
-    write_atomically(_marker(data_dir), json.dumps({"version": _FORMAT_VERSION, "endpoint": endpoint}).encode())
+    write_atomically(_marker(data_dir), json.dumps({"version": formats.CRI_RUNTIME, "endpoint": endpoint}).encode())
 
     def forget_if_idle() -> None:
         if runtime and runtime.is_idle:

@@ -1,17 +1,27 @@
 """The directory that holds a cluster's state, and that one process at a time may use."""
 
+import json
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
 
-FORMAT_VERSION = 1
+# Each with the field that holds its version.
+_VERSIONED = (
+    ("images/catalog.json", "version", formats.IMAGE_STORE),
+    ("oci/*/*/*/record.json", "version", formats.RECORD),
+    ("cri/pods/*/record.json", "version", formats.RECORD),
+    ("cri/runtime.json", "version", formats.CRI_RUNTIME),
+    ("volumes/*/*_state", "version", formats.CHECKPOINT),
+    ("node.json", "format", formats.IDENTITY),
+)
 
 
 class DataDir:
@@ -42,10 +52,10 @@ class DataDir:
             restrict(self.path)
         marker = self.path / "format"
         if not marker.exists():
-            write_atomically(marker, b"%d\n" % FORMAT_VERSION)
-        elif (found := marker.read_text(errors="replace").strip()) != str(FORMAT_VERSION):
+            write_atomically(marker, b"%d\n" % formats.DATA_DIR)
+        elif (found := marker.read_text(errors="replace").strip()) != str(formats.DATA_DIR):
             raise UserError(
-                f"{self.path} has format {found[:20]!r}, and this kubette reads format {FORMAT_VERSION}. "
+                f"{self.path} has format {found[:20]!r}, and this kubette reads format {formats.DATA_DIR}. "
                 "Upgrade kubette, or choose another --data-dir"
             )
 
@@ -59,6 +69,7 @@ class DataDir:
                     f"another kubette is using {self.path}. "
                     f"Stop it with `kubette down --data-dir {self.path}`, or choose another --data-dir"
                 )
+            self._refuse_newer_parts()
             write_atomically(self._pid, b"%d\n" % os.getpid(), durable=False)
             # A second lock vouches for that id: a crash may have left another, and to look must not hinder a start.
             with self._pid_lock.open("ab") as vouching:
@@ -68,6 +79,16 @@ class DataDir:
                     yield
                 finally:
                     self._pid.unlink(missing_ok=True)
+
+    def _refuse_newer_parts(self) -> None:
+        """Before anything is written, stopped or removed. What is damaged is left to its reader."""
+        from kubette.store.sqlite import refuse_newer_database
+
+        refuse_newer_database(self.database)
+        for pattern, field, known in _VERSIONED:
+            for path in self.path.glob(pattern):
+                with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+                    formats.refuse_newer(path, json.loads(path.read_bytes())[field], known)
 
     def claimant(self) -> int | None:
         """The id of the process that uses it, if one does."""

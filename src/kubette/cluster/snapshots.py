@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from kubette.api.objects import Key, Object
+from kubette.base import formats
 from kubette.base.clock import Instant
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
@@ -83,8 +84,7 @@ def read_snapshot(path: Path, secret: Secret | None) -> Snapshot:
         header = msgspec.json.decode(data, type=_Header)
         if header.format != FORMAT:
             raise ValueError(f"its format is {header.format[:40]!r}")
-        if header.version > _SEALED:
-            raise UserError(f"{path} has format {header.version}, which needs a newer kubette than this one")
+        formats.refuse_newer(path, header.version, formats.SNAPSHOT)
         if header.version == _SEALED:
             sealed = msgspec.json.decode(data, type=_SealedFile)
             data = Seal.of(sealed.seal, secret, path).open(sealed.content, "its content")

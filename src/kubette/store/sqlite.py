@@ -6,12 +6,13 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from kubette.api.ids import SECRETS
 from kubette.api.objects import Key, Object
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
 from kubette.store.contract import Change, Record, Unavailable
@@ -53,6 +54,14 @@ def _create_if_absent(path: Path) -> None:
             write_atomically(path, blank.serialize())
 
 
+def refuse_newer_database(path: Path) -> None:
+    """It only reads: a connection that may write folds a crash's log into the database as it closes."""
+    # The version may be in the log. Where there is none, a plain reader would make one.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "mode=ro&immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as database:
+        formats.refuse_newer(path, database.execute("PRAGMA user_version").fetchone()[0], formats.DATABASE)
+
+
 class SqliteStore(MemoryStore):
     """Writes that arrive together share one commit."""
 
@@ -62,6 +71,7 @@ class SqliteStore(MemoryStore):
         self._seal: Seal | None = None
         try:
             _create_if_absent(path)
+            refuse_newer_database(path)
             self._db = sqlite3.connect(path, check_same_thread=False)
             try:
                 self._load(secret)
@@ -81,8 +91,7 @@ class SqliteStore(MemoryStore):
         self._thread = ThreadPoolExecutor(1, "commits")
 
     def _load(self, secret: Secret | None) -> None:
-        if (version := self._only("PRAGMA user_version", int)) > _SEALED_FORMAT:
-            raise UserError(f"{self._path} has format {version}, which needs a newer kubette than this one")
+        formats.refuse_newer(self._path, version := self._only("PRAGMA user_version", int), formats.DATABASE)
         if version < _PLAIN_FORMAT:
             raise ValueError("it is not kubette's")
         if version == _SEALED_FORMAT:

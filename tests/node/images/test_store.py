@@ -74,7 +74,7 @@ async def test_format_1_opens_and_a_newer_one_is_refused(store, root, archive):
     (root / "catalog.json").write_text(json.dumps(catalog))
     assert store.find("example.com/app:1").config == {"User": "1"}
     (root / "catalog.json").write_text('{"version": 2, "images": []}')
-    with pytest.raises(ImageError, match=r"format version 2.*upgrade kubette"):
+    with pytest.raises(ImageError, match=r"format 2.*upgrade kubette"):
         await store.load_archive(archive("app"))
     assert list(root.iterdir()) == [root / "catalog.json"]
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import aiohttp
 
 from kubette.api.status import ApiError, ServiceUnavailable, Unauthorized
+from kubette.base import formats
 from kubette.base.clock import system_time
 from kubette.base.errors import UserError
 from kubette.base.pki import client_tls
 from kubette.client.client import Client
 from kubette.client.https import Https
 from kubette.cluster.joining.certificates import obtain
-from kubette.cluster.joining.identity import FORMAT_VERSION, Identity
+from kubette.cluster.joining.identity import Identity
 from kubette.cluster.joining.token import Token, fetch_authority, pin_of
 
 _FIRST_ANSWER_SECONDS = 15
@@ -37,7 +38,7 @@ async def enroll(earlier: Identity | None, path: Path, server: str, name: str, t
             authority = await fetch_authority(server, token.pin)
     except TimeoutError:
         raise UserError(f"no answer from {server} within {_FIRST_ANSWER_SECONDS} s") from None
-    identity = Identity(FORMAT_VERSION, name, authority.decode(), [server])
+    identity = Identity(formats.IDENTITY, name, authority.decode(), [server])
     if earlier and (earlier.name, earlier.authority) == (name, identity.authority):
         identity.pending = earlier.pending
     headers = [("Authorization", f"Bearer {token.bearer}"), ("User-Agent", "kubette")]

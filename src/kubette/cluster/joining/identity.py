@@ -6,11 +6,10 @@ from typing import Literal, TypeAlias
 import msgspec
 from cryptography import x509
 
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
 from kubette.base.pki import Credential, decode_key
-
-FORMAT_VERSION = 1
 
 Purpose: TypeAlias = Literal["client", "network", "serving"]
 
@@ -34,8 +33,7 @@ class Identity(_Versioned):
         if not path.exists():
             return None
         try:
-            if (found := msgspec.json.decode(path.read_bytes(), type=_Versioned).format) != FORMAT_VERSION:
-                raise UserError(f"{path} has format {found}, and this kubette reads {FORMAT_VERSION}. Upgrade kubette")
+            formats.refuse_newer(path, msgspec.json.decode(path.read_bytes(), type=_Versioned).format, formats.IDENTITY)
             identity = msgspec.json.decode(path.read_bytes(), type=Identity)
             for pem in (identity.authority, *identity.credentials.values()):
                 x509.load_pem_x509_certificate(pem.encode())

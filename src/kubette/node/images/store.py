@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from kubette.base import formats
 from kubette.base.deputy import move
 from kubette.base.files import write_atomically
 from kubette.base.subordinate import GROUPS, USERS, id_map, is_rootless
@@ -37,8 +38,6 @@ if TYPE_CHECKING:
 
     from kubette.node.images.distribution import Repository
     from kubette.node.images.sources import Sources
-
-FORMAT_VERSION = 1
 
 
 class Image(NamedTuple):
@@ -78,7 +77,7 @@ class ImageStore:
         self._root = root.absolute()
         self._tls = tls
         self._timeout = timeout
-        self._last_read = (b"", _Catalog(FORMAT_VERSION))
+        self._last_read = (b"", _Catalog(formats.IMAGE_STORE))
         self._listed: tuple[_Catalog | None, builtins.list[Image]] = (None, [])
         self._turns = Turns()
         # Without root, the owners of unpacked files depend on the user's ranges, which may change.
@@ -215,20 +214,16 @@ class ImageStore:
             try:
                 content = path.read_bytes()
             except FileNotFoundError:
-                return _Catalog(FORMAT_VERSION)
+                return _Catalog(formats.IMAGE_STORE)
         known, catalog = self._last_read
         if content != known or not content:
-            if (version := decode(content, _Versioned, str(path)).version) > FORMAT_VERSION:
-                raise ImageError(
-                    f"the image store {self._root} has format version {version}, "
-                    f"and this kubette knows only up to {FORMAT_VERSION}: upgrade kubette"
-                )
+            formats.refuse_newer(path, decode(content, _Versioned, str(path)).version, formats.IMAGE_STORE, ImageError)
             catalog = decode(content, _Catalog, str(path))
             self._last_read = (content, catalog)
         return catalog
 
     def _save(self, images: dict[str, _Record], references: dict[str, str]) -> _Catalog:
-        catalog = _Catalog(FORMAT_VERSION, images, references)
+        catalog = _Catalog(formats.IMAGE_STORE, images, references)
         write_atomically(self._root / "catalog.json", msgspec.json.encode(catalog))
         _flush(self._root)
         return catalog

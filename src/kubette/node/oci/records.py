@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kubette.base.errors import UserError
+from kubette.base import formats
 from kubette.base.files import write_atomically
 from kubette.node.runtime import (
     DnsConfig,
@@ -17,7 +17,6 @@ from kubette.node.runtime import (
     WindowsOptions,
 )
 
-FORMAT_VERSION = 1
 _NAME = "record.json"
 
 
@@ -29,7 +28,7 @@ def _plain(value: Any) -> Any:
 
 
 def save(directory: Path, **fields: Any) -> None:
-    record = {"version": FORMAT_VERSION, **{name: _plain(value) for name, value in fields.items()}}
+    record = {"version": formats.RECORD, **{name: _plain(value) for name, value in fields.items()}}
     # Containers do not outlive a power cut, so their records need not wait for the disk.
     write_atomically(directory / _NAME, msgspec.json.encode(record), durable=False)
 
@@ -40,11 +39,7 @@ def load(directory: Path) -> dict[str, Any] | None:
         record: dict[str, Any] = msgspec.json.decode((directory / _NAME).read_bytes())
     except (FileNotFoundError, msgspec.DecodeError):
         return None
-    if record["version"] > FORMAT_VERSION:
-        raise UserError(
-            f"{directory / _NAME} has format version {record['version']}, "
-            f"and this kubette knows only up to {FORMAT_VERSION}: upgrade kubette"
-        )
+    formats.refuse_newer(directory / _NAME, record["version"], formats.RECORD)
     return record
 
 

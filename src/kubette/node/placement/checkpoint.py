@@ -7,12 +7,11 @@ from pathlib import Path
 import msgspec
 
 from kubette.api.objects import Object
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
 
 log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
 
 
 def _checksum(state: object) -> str:
@@ -38,15 +37,14 @@ class Checkpoint:
         except (ValueError, RecursionError, msgspec.MsgspecError):
             raise self.refuse("it is damaged") from None
         version, state = file.get("version"), file.get("state")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise self.refuse(f"it has format {version}, which needs a newer kubette than this one")
-        if version != FORMAT_VERSION or not isinstance(state, dict) or file.get("checksum") != _checksum(state):
+        formats.refuse_newer(self.path, version, formats.CHECKPOINT)
+        if version != formats.CHECKPOINT or not isinstance(state, dict) or file.get("checksum") != _checksum(state):
             raise self.refuse("it is damaged")
         return state
 
     def write(self, state: Object) -> None:
         """Raises OSError."""
-        content = msgspec.json.encode({"version": FORMAT_VERSION, "checksum": _checksum(state), "state": state})
+        content = msgspec.json.encode({"version": formats.CHECKPOINT, "checksum": _checksum(state), "state": state})
         if self.path and content != self.content:
             write_atomically(self.path, content)
         self.content = content

@@ -13,12 +13,12 @@ import secrets
 import msgspec
 
 from kubette.api.objects import Key, Object
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.rpc.messages import Message
 from kubette.store.contract import Record, stamped
 from kubette.store.sealing import Seal, at_rest, in_use
 
-FORMAT_VERSION = 1
 _ID_BYTES = 32
 
 
@@ -37,8 +37,7 @@ class Header(_Versioned):
     @staticmethod
     def read(value: bytes, where: str) -> "Header":
         try:
-            if (version := msgspec.json.decode(value, type=_Versioned).version) > FORMAT_VERSION:
-                raise UserError(f"{where} has format {version}, which needs a newer kubette than this one")
+            formats.refuse_newer(where, msgspec.json.decode(value, type=_Versioned).version, formats.ETCD)
             return msgspec.json.decode(value, type=Header)
         except msgspec.DecodeError as error:
             raise UserError(f"{where} is damaged, or is not kubette's: {error}. It was left as it is") from None

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 import msgspec
 
 from kubette.api.objects import Key, Object
+from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Message
-from kubette.store.etcd.layout import FORMAT_VERSION, Header, Layout, below, header_key, new_id, put, unchanged
+from kubette.store.etcd.layout import Header, Layout, below, header_key, new_id, put, unchanged
 from kubette.store.etcd.members import Members
 from kubette.store.etcd.space import make_room
 from kubette.store.etcd.store import PATIENCE_SECONDS, EtcdStore
@@ -100,7 +101,7 @@ class Site:
         seal = Seal.of(old.seal, self._secret, self) if old else Seal(self._secret)
         offset = max(old.offset if old else 0, above - self._position)
         sealed_keys = seal.close(msgspec.json.encode(keys), _KEYS)
-        header = Header(FORMAT_VERSION, new_id().decode()[:12], offset, seal.header, sealed_keys)
+        header = Header(formats.ETCD, new_id().decode()[:12], offset, seal.header, sealed_keys)
         return header, Layout(self._prefix, header, seal)
 
     def _header_unchanged(self) -> Message:
