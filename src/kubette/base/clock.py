@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import itertools
 import math
+import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
@@ -14,6 +15,8 @@ from kubette.base.work import NotSettled, Work
 
 Instant: TypeAlias = float
 """Seconds since the Unix epoch."""
+
+_JITTER = 0.04
 
 
 class Renewal(float):
@@ -104,12 +107,18 @@ class Clock(ABC):
 
 
 class RealClock(Clock):
+    def __init__(self) -> None:
+        super().__init__()
+        self._random = random.Random()
+
     def now(self) -> Instant:
         return system_time()
 
     def call_at(self, when: Instant, callback: Callable[[], None]) -> Timer:
+        # Renewals that began together drift apart, by as much as upstream's jitter.
+        late = self._random.random() * _JITTER * when.period if isinstance(when, Renewal) else 0
         # The loop rounds to milliseconds, and a callback that ran early would find nothing due.
-        return asyncio.get_running_loop().call_later(max(0.0, when - self.now()) + 0.001, callback)
+        return asyncio.get_running_loop().call_later(max(0.0, when - self.now()) + late + 0.001, callback)
 
 
 class _VirtualTimer:

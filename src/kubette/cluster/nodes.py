@@ -13,7 +13,7 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -36,6 +36,7 @@ from kubette.cluster.runtimes import disk_at, real_runtimes
 from kubette.cluster.site import Site
 from kubette.cluster.static_pods import read_static_pod
 from kubette.node.agent import Agent
+from kubette.node.commons import Commons
 from kubette.node.endpoint import Endpoint
 from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
@@ -47,6 +48,8 @@ from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
+
+_BATCH = 16
 
 
 class _Node(NamedTuple):
@@ -61,7 +64,7 @@ class Nodes:
         self._site, self._admin, self._tasks, self._presence = site, admin, tasks, presence
         self._nodes: dict[str, _Node] = {}
         self._simulated = 0
-        self._config = config
+        self._config, self._commons = config, Commons()
         self.scripts = Scripts(self._look_again)
         self.script = self.scripts.add
 
@@ -74,7 +77,9 @@ class Nodes:
 
     async def add(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> None:
         """Run another simulated node."""
+        await self.run(spec, self.simulate(spec, saved))
 
+    def simulate(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> Host:
         def find_pod(key: Key) -> Object | None:
             return self.agent(spec.name).find_pod(key)
 
@@ -86,10 +91,15 @@ class Nodes:
         if saved:
             runtime.load(saved)
         self._tasks.on_close(runtime.close)
-        await self.run(spec, SimulatedHost(runtime, self.scripts))
+        return SimulatedHost(runtime, self.scripts)
 
     async def run(self, spec: NodeSpec, host: Host) -> None:
         """Run an agent on a host. On return its Node is Ready."""
+        await self.register(spec, host)
+        await self.agent(spec.name).take_over()
+
+    async def register(self, spec: NodeSpec, host: Host) -> None:
+        """The first half of `run`: the Node is Ready, and its pods still wait."""
         if spec.name in self._nodes:
             raise ValueError(f"there is a node {spec.name} already")
         if any(map(is_reserved, spec.labels)):
@@ -97,21 +107,21 @@ class Nodes:
             spec = spec._replace(labels={key: value for key, value in spec.labels.items() if not is_reserved(key)})
         site, presence, spec = self._site, self._presence, spec._replace(config=self._config)
         context, machine = site.context(node_user(spec.name), "kubelet", self._tasks), await host.runtime.machine()
-        link = Link(context.client.send)
         if site.dialer:
             context, link = behind_link(context)
-        elif presence and not (
-            spec.network or host.disk
-        ):  # It has no network of its own, so its machine's address is its own.
-            machine = machine._replace(address=presence.address)
+        else:
+            link = Link(context.client.send)
+            # Without a network of its own, its machine's address is its own.
+            if presence and not (spec.network or host.disk):
+                machine = machine._replace(address=presence.address)
         spec = presence.describe(spec) if presence else spec
-        agent = Agent(context, spec, host, machine, partial(read_static_pod, context.gates))
+        agent = Agent(context, spec, host, machine, partial(read_static_pod, context.gates), self._commons)
         self._nodes[spec.name], endpoint = _Node(agent, link), Endpoint(agent)
         if site.dialer:
             site.dialer.add(spec.name, endpoint, link.whole.is_set)
         if presence:
             await presence.serve(spec.name, machine.address, endpoint, context.client)
-        await agent.join()
+        await agent.register()
 
     async def _label(self, spec: NodeSpec) -> None:
         """A node may not give itself labels such as its role, so they are there before it joins."""
@@ -209,21 +219,33 @@ async def started_nodes(
             )
         nodes = Nodes(site, admin, await stack.enter_async_context(Tasks()), config, presence)
         stack.push_async_callback(presence.aclose)
-        for name, spec in zip(names, specs, strict=True):
+
+        async def register(spec: NodeSpec) -> None:
+            if (name := spec.name) in real:
+                runtime, network = real[name]
+                spec, host = spec._replace(network=network), _real_host(runtime, name, settings.data_dir, volumes)
+            else:
+                spec = spec._replace(machine=spec.machine or machines.get(name, machines.get("", "")))
+                host = nodes.simulate(spec)
             try:
-                if name in real:
-                    runtime, network = real[name]
-                    await nodes.run(
-                        spec._replace(network=network), _real_host(runtime, name, settings.data_dir, volumes)
-                    )
-                else:
-                    await nodes.add(spec._replace(machine=spec.machine or machines.get(name, machines.get("", ""))))
+                await nodes.register(spec, host)
             except ApiError as error:
                 can_mend = isinstance(site, ControlPlane) and not site.storage.store.failure
                 advice = ". Start with --api-only to mend that" if can_mend else ""
                 raise UserError(f"{name} may not join: {error}{advice}") from None
-            await asyncio.sleep(0)
+
+        # After a restart, no Lease has to wait for the pods of other nodes.
+        await _in_batches(register, specs)
+        await _in_batches(lambda spec: nodes.agent(spec.name).take_over(), specs)
         yield nodes
+
+
+async def _in_batches(job: Callable[[NodeSpec], Awaitable[None]], specs: Sequence[NodeSpec]) -> None:
+    """The writes of a batch share their commits, and the loop goes round between two batches."""
+    for start in range(0, len(specs), _BATCH):
+        for error in await asyncio.gather(*map(job, specs[start : start + _BATCH]), return_exceptions=True):
+            if error:
+                raise error
 
 
 def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> Host:

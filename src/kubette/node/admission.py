@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from kubette.api.objects import Object, dig, labels_of, name_of
-from kubette.api.quantity import Quantity
+from kubette.api.quantity import Quantity, parse_quantity
 from kubette.node.lifecycle import Waiting
 from kubette.node.sysctls import is_allowed
 from kubette.rules.affinity import may_run_on
 from kubette.rules.ports import HostPort, clash, host_ports
 from kubette.rules.qos import qos_class
-from kubette.rules.resources import amounts_of, pod_requests
+from kubette.rules.resources import pod_requests
 from kubette.rules.taints import taints_of, untolerated
 
 
@@ -30,8 +30,10 @@ def claim_of(pod: Object) -> Claim:
     return Claim({"pods": 1} | amounts, host_ports(pod["spec"]))
 
 
-def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls: Sequence[str] = ()) -> Waiting | None:
-    spec, claim, labels = pod["spec"], claim_of(pod), labels_of(node)
+def refusal(
+    pod: Object, claim: Claim, node: Object, others: Collection[Claim], unsafe_sysctls: Sequence[str] = ()
+) -> Waiting | None:
+    spec, labels = pod["spec"], labels_of(node)
     for sysctl in dig(spec, "securityContext", "sysctls", default=()):
         if not is_allowed(sysctl["name"], unsafe_sysctls):
             return Waiting("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
@@ -42,7 +44,7 @@ def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls
         return Waiting("PodOSSelectorNodeLabelDoesNotMatch", message)
     if dig(spec, "os", "name", default=system) != system:
         return Waiting("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
-    if lacking := shortfall(pod, node, others):
+    if lacking := shortfall(claim, node, others):
         return lacking
     if not may_run_on(spec, name_of(node), labels):
         return _unmet("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
@@ -53,10 +55,10 @@ def refusal(pod: Object, node: Object, others: Collection[Claim], unsafe_sysctls
     return None
 
 
-def shortfall(pod: Object, node: Object, others: Collection[Claim]) -> Waiting | None:
-    allocatable = amounts_of(dig(node, "status", "allocatable"))
-    for resource, wanted in claim_of(pod).amounts.items():
-        capacity = _number(resource, allocatable.get(resource, Quantity()))
+def shortfall(claim: Claim, node: Object, others: Collection[Claim]) -> Waiting | None:
+    allocatable = dig(node, "status", "allocatable", default={})
+    for resource, wanted in claim.amounts.items():
+        capacity = _number(resource, parse_quantity(allocatable.get(resource, "0")))
         if (used := sum(other.amounts.get(resource, 0) for other in others)) + wanted > capacity:
             figures = f"requested: {wanted}, used: {used}, capacity: {capacity}"
             return Waiting(f"OutOf{resource}", f"Node didn't have enough resource: {resource}, {figures}")

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kubette.api.ids import NODES, PODS
 from kubette.api.objects import Key, Object, dig, is_terminating, key_of, name_of, namespace_of, uid_of
@@ -17,10 +17,8 @@ from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.node.admission import Claim, claim_of, refusal, refusal_under_pressure
 from kubette.node.allocation import as_allocated, reported_by, resize_refusal
-from kubette.node.devices.service import Devices
-from kubette.node.drivers import Drivers, DriverSite
+from kubette.node.commons import Commons
 from kubette.node.features import declared_features, feature_refusal
-from kubette.node.health.monitor import Monitor
 from kubette.node.health.preemption import make_room
 from kubette.node.health.victims import is_critical
 from kubette.node.heartbeat import Heartbeat
@@ -30,13 +28,16 @@ from kubette.node.lifecycle import NEVER, Waiting, container_statuses, grace_per
 from kubette.node.node_status import NodeSpec, allocatable_of, capacity_of, check_reserved
 from kubette.node.parts import Parts
 from kubette.node.placement.assembly import placer_for
-from kubette.node.plugins import PluginWatcher
 from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
 from kubette.node.runtime import ContainerStatus, Machine, RuntimeFailure, SandboxStatus
 from kubette.node.static_pods import ReadPod, StaticPods, mirrored_uid
 from kubette.node.worker import PodWorker
 from kubette.rules.pods import is_finished
+
+if TYPE_CHECKING:
+    from kubette.node.extensions import Extensions
+    from kubette.node.health.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,9 @@ class Agent(Reconciler):
     width = 1 << 16
     """No pod waits for another."""
 
-    def __init__(self, context: Context, spec: NodeSpec, host: Host, machine: Machine, read_pod: ReadPod) -> None:
+    def __init__(
+        self, context: Context, spec: NodeSpec, host: Host, machine: Machine, read_pod: ReadPod, commons: Commons
+    ) -> None:
         super().__init__(context)
         self.events.host = spec.name
         spec = spec._replace(config=with_defaults(spec.config, is_real=host.disk is not None))
@@ -66,12 +69,12 @@ class Agent(Reconciler):
         check_reserved(capacity, spec)
         self._fields = f"spec.nodeName={spec.name}"
         self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
+        self._heartbeat.features = declared_features(context.gates, spec.config, machine, is_real=bool(host.disk))
         self.placer = placer_for(spec, host, machine, context.gates, self._revisit)
-        self.plugins = PluginWatcher(host.disk.kubelet_dir, self.tasks) if host.disk else None
-        self._drivers = None
-        if self.plugins and host.disk:
-            site = DriverSite(context, spec.name, host.disk.kubelet_dir, host.runtime.files, self.hasten)
-            self._drivers = Drivers(site, self.plugins, self.events)
+        self.workers: dict[Key, PodWorker] = {}
+        # A real node measures its whole machine, whatever share of it is offered to pods.
+        self.memory_bytes = machine.memory_bytes if host.disk else parse_quantity(capacity["memory"]).units
+        self._extensions, self._monitor = self._extensions_for(context), self._monitor_for(context)
         self._parts = Parts(
             spec,
             host,
@@ -84,30 +87,44 @@ class Agent(Reconciler):
             References(context),
             self._reallocate,
             self.placer,
+            commons,
             machine.other_addresses,
-            self._drivers,
+            self._extensions.drivers if self._extensions else None,
         )
         self._static, self._read_pod = StaticPods(spec.name, self.client, self.clock, self._static_changed), read_pod
-        self.workers: dict[Key, PodWorker] = {}
-        self.devices = host.disk and Devices(
-            context, host.disk.kubelet_dir, self.placer, self.workers, self._heartbeat.offer
-        )
-        self._heartbeat.features = declared_features(context.gates, spec.config, machine, is_real=bool(host.disk))
         self._left_over: dict[Key, list[SandboxStatus]] = {}
         self._claims: dict[Key, Claim] = {}
         self._awaiting_room: set[Key] = set()
         self._has_swept = False
-        # A real node measures its whole machine, whatever share of it is offered to pods.
-        memory = machine.memory_bytes if host.disk else parse_quantity(capacity["memory"]).units
-        self.monitor = Monitor(context, spec, host, memory, self.workers, self._heartbeat.publish)
+
+    def _extensions_for(self, context: Context) -> "Extensions | None":
+        if not (disk := self.host.disk):
+            return None
+        from kubette.node.drivers import DriverSite
+        from kubette.node.extensions import Extensions
+
+        site = DriverSite(context, self.spec.name, disk.kubelet_dir, self.host.runtime.files, self.hasten)
+        return Extensions(site, self.events, self.placer, self.workers, self._heartbeat.offer)
+
+    def _monitor_for(self, context: Context) -> "Monitor | None":
+        """A simulated node with no threshold has nothing to watch."""
+        if not (self.host.disk or self.spec.config.eviction_hard or self.spec.config.eviction_soft):
+            return None
+        from kubette.node.health.monitor import Monitor
+
+        return Monitor(context, self.spec, self.host, self.memory_bytes, self.workers, self._heartbeat)
 
     def triggers(self) -> Iterable[Trigger]:
         return (Trigger(PODS, _work_keys, fields=self._fields),)
 
-    async def join(self) -> None:
-        """Register the node, take over what runs on it, and go to work."""
-        await self.monitor.begin()
+    async def register(self) -> None:
+        """From then on the Node is Ready."""
+        if self._monitor:
+            await self._monitor.begin()
         await self._heartbeat.register()
+
+    async def take_over(self) -> None:
+        """Adopt what runs on the node, and go to work."""
         self.host.runtime.on_exit(self._exited)
         for sandbox in await self.host.runtime.list_sandboxes():
             key = _work_key(sandbox.config.namespace, sandbox.config.name, sandbox.config.uid)
@@ -116,22 +133,19 @@ class Agent(Reconciler):
         if disk := self.host.disk:
             for uid in disk.pods() - {each[0].config.uid for each in self._left_over.values()}:
                 await asyncio.to_thread(disk.tear_down, uid)
-        if self._drivers and self.devices:
-            self.devices.pod_resources.claims = self._drivers.resources_of
-            for each in self._drivers.pods():
-                self.queue.add(_work_key(*each))
+        for each in self._parts.drivers.pods() if self._parts.drivers else ():
+            self.queue.add(_work_key(*each))
         self.pods.observe(self._note_claim)
         if path := self.spec.config.static_pod_path:
             self._static.scan(Path(path), self._read_pod)
             self.tasks.keep(partial(self._static.follow, Path(path), self._read_pod), "reading static pods")
         if files := self.host.runtime.files:
             self.tasks.keep(partial(files.rotate_logs, self.spec.config.log_limits), "rotating logs")
-        # Plugins speak over Unix sockets, which asyncio lacks on Windows.
-        if self.plugins and self.devices and sys.platform != "win32":
-            await self.devices.start(self.plugins)
-            self.plugins.start()
+        if self._extensions:
+            await self._extensions.start()
         self.start()
-        self.monitor.start()
+        if self._monitor:
+            self._monitor.start()
 
     @property
     def pods(self) -> Cache:
@@ -160,6 +174,7 @@ class Agent(Reconciler):
         self.hasten()
 
     async def reconcile(self, key: Key) -> Instant | None:
+        await self._parts.commons.take_turn()
         try:
             return await self._advance(key)
         except RuntimeFailure as error:
@@ -176,6 +191,9 @@ class Agent(Reconciler):
             return None
         worker = self.workers[key]
         wake = await worker.step(pod)
+        # As a kubelet's reports do, the first one skips a state that is already over.
+        if pod and not dig(pod, "status", "startTime") and await worker.starts_at_once():
+            return None
         try:
             await self._report(key, worker)
             await self._mirror(key)
@@ -206,15 +224,16 @@ class Agent(Reconciler):
         if pod := new or old:
             self.queue.add(*_work_keys(pod))
 
-    async def _set_status(self, pod: Object, status: Object) -> None:
+    async def _set_status(self, pod: Object, status: Object) -> bool:
+        """Returns whether the API had it already."""
         if self._static.has(pod):
             self._static.note_status(key_of(pod), status)
-        else:
-            await self.client.update_status(PODS, pod, status)
+            return False
+        return _version(await self.client.update_status(PODS, pod, status)) == _version(pod)
 
     async def _mirror(self, key: Key) -> None:
         name = Key(key.namespace, key.name.rpartition("_")[0])
-        await self._static.mirror(name, self.pods.get(name), self._heartbeat.node)
+        await self._static.mirror(name, self.pods.get(name), lambda: self._heartbeat.node)
 
     async def _take_on(self, key: Key, pod: Object | None) -> bool:
         """Returns whether the pod is now in a worker's hands."""
@@ -223,8 +242,8 @@ class Agent(Reconciler):
                 await self.host.runtime.remove_sandbox(sandbox.id)
             if self._left_over.pop(key, None) and self.host.disk:
                 await asyncio.to_thread(self.host.disk.tear_down, key.name.rpartition("_")[2])
-            if self._drivers:
-                self._drivers.release(key.name.rpartition("_")[2])
+            if self._parts.drivers:
+                self._parts.drivers.release(key.name.rpartition("_")[2])
             await self._mirror(key)
             return False
         is_new = key not in self._claims and key not in self._left_over
@@ -236,7 +255,7 @@ class Agent(Reconciler):
             await self._set_status(pod, rejected_status(pod, refused, self.clock.now()))
             self.events.warning(pod, *refused)
             return False
-        self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), lambda: self.queue.add(key))
+        self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), partial(self.queue.add, key))
         if not is_new and will_run and (refused := await self._place(key, pod)):
             self.workers[key].evict(refused, grace_period(pod))
         return True
@@ -254,17 +273,20 @@ class Agent(Reconciler):
         return make_room(pod, self._heartbeat.node, claims, self.spec.config.allowed_unsafe_sysctls)
 
     async def _admit(self, key: Key, pod: Object) -> Waiting | None:
-        if refused := feature_refusal(self.gates, pod, self._heartbeat.node):
+        node, sysctls = self._heartbeat.node, self.spec.config.allowed_unsafe_sysctls
+        if refused := feature_refusal(self.gates, pod, node):
             return refused
-        if not is_critical(pod) and (refused := refusal_under_pressure(pod, self.monitor.pressure.conditions)):
+        pressures = self._monitor.pressure.conditions if self._monitor else ()
+        if not is_critical(pod) and (refused := refusal_under_pressure(pod, pressures)):
             return refused
-        if refusal(pod, self._heartbeat.node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
+        claim = self._parts.commons.shared(claim_of(pod))
+        if refusal(pod, claim, node, self._claims.values(), sysctls):
             # The scheduler may have seen a change to the Node that has not come here yet.
             node = await self.client.get(NODES, Key("", self.spec.name))
-            if refused := refusal(pod, node, self._claims.values(), self.spec.config.allowed_unsafe_sysctls):
+            if refused := refusal(pod, claim, node, self._claims.values(), sysctls):
                 return refused
         if (current := self._pod(key)) and not is_finished(current):
-            self._claims[key] = claim_of(pod)
+            self._claims[key] = claim
         return None
 
     def _note_claim(self, old: Object | None, new: Object | None) -> None:
@@ -278,7 +300,7 @@ class Agent(Reconciler):
             while self._awaiting_room:
                 self.queue.add(self._awaiting_room.pop())
         if new and not is_finished(new) and dig(new, "status", "startTime") and _work_keys(new)[0] not in self._claims:
-            self._claims[_work_keys(new)[0]] = claim_of(as_allocated(new, reported_by(new)))
+            self._claims[_work_keys(new)[0]] = self._parts.commons.shared(claim_of(as_allocated(new, reported_by(new))))
 
     def _reallocate(self, pod: Object) -> Waiting | None:
         (key,) = _work_keys(pod)
@@ -291,20 +313,20 @@ class Agent(Reconciler):
         return None
 
     def _retry_resizes(self) -> None:
-        waiting = [key for key, worker in self.workers.items() if worker.resizer.pending]
+        waiting = [key for key, worker in self.workers.items() if worker.awaits_room]
         for key in sorted(waiting, key=lambda key: -self.workers[key].pod["spec"].get("priority", 0)):
             self.queue.add(key)
 
     async def _report(self, key: Key, worker: PodWorker) -> None:
-        pod, ended = self._pod(key), worker.facts.ended
-        if pod and pod["metadata"]["resourceVersion"] != worker.pod["metadata"]["resourceVersion"]:
+        pod, ended = self._pod(key), worker.has_ended
+        if pod and _version(pod) != _version(worker.pod):
             return
-        # Once the API shows the end, there is nothing to add.
-        if pod and not (ended and is_finished(pod) and not _shows_running(pod)):
-            status = worker.status()
-            if self.devices:
-                self.devices.note_health(pod, status)
-            await self._set_status(pod, status)
+        if pod:
+            document = None if self._static.has(pod) else self.pods.documents[key_of(pod)]
+            # Once the API shows the end, there is nothing to add.
+            is_over = ended and is_finished(pod) and not _shows_running(pod)
+            if (is_over or await self._set_status(pod, self._status_of(worker))) and document:
+                worker.rest(document)
         if not (ended and worker.is_released) or (pod and not is_terminating(pod)):
             return
         await worker.runs.remove()
@@ -315,10 +337,20 @@ class Agent(Reconciler):
         elif pod["metadata"].get("deletionGracePeriodSeconds"):
             await self.client.delete(PODS, key_of(pod), uid=uid_of(pod), grace=0)
 
+    def _status_of(self, worker: PodWorker) -> Object:
+        status = worker.status()
+        if self._extensions:
+            self._extensions.devices.note_health(worker.pod, status)
+        return status
+
     def _exited(self, run: ContainerStatus) -> None:
         for key, worker in self.workers.items():
-            if not worker.facts.ended and any(sandbox.id == run.sandbox_id for sandbox in worker.runs.sandboxes):
+            if not worker.has_ended and any(sandbox.id == run.sandbox_id for sandbox in worker.runs.sandboxes):
                 self.queue.add(key)
+
+
+def _version(pod: Object) -> str:
+    return str(pod["metadata"]["resourceVersion"])
 
 
 def _shows_running(pod: Object) -> bool:

@@ -65,6 +65,16 @@ class Containers:
     def busy(self) -> bool:
         return bool(self._jobs)
 
+    @property
+    def has_news(self) -> bool:
+        return any(job.task.done() for job in self._jobs.values())
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether a new one of these would know as much."""
+        past = self._replaced or self._backed_off
+        return not (self._jobs or self._setbacks or past or any(each.has_probes for each in self._probes.values()))
+
     def retire_jobs(self) -> None:
         """Only before the runtime is asked, so that what a finished job did is never missed."""
         for name in [name for name, job in self._jobs.items() if job.task.done()]:

@@ -12,6 +12,7 @@ from kubette.api.status import BadRequest, NotFound
 from kubette.api.streams import Connect, Run
 from kubette.node import streams
 from kubette.node.agent import Agent
+from kubette.node.health.meter import Meter
 from kubette.node.health.reports import node_usage, resource_metrics, summary
 from kubette.node.lifecycle import container_statuses
 from kubette.node.runtime import RuntimeFailure
@@ -39,7 +40,7 @@ def logged_run(status: Object, pod: str, container: str, *, previous: bool) -> s
 class Endpoint:
     def __init__(self, agent: Agent) -> None:
         self._agent, self._runtime = agent, agent.host.runtime
-        self._meter = agent.monitor.meter
+        self._meter = Meter(agent.host, agent.clock, agent.workers.values)
 
     async def logs(
         self, pod: Key, container: str, options: LogOptions, *, previous: bool = False
@@ -97,7 +98,7 @@ class Endpoint:
         sample = await self._meter.with_rates()
         sample = sample._replace(pods=[await self._meter.with_disk(pod) for pod in sample.pods])
         image_bytes = sum(image.size for image in await self._runtime.list_images())
-        return summary(self._agent.spec.name, sample, self._agent.monitor.memory_bytes, image_bytes)
+        return summary(self._agent.spec.name, sample, self._agent.memory_bytes, image_bytes)
 
 
 def _json(value: object) -> Page:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from kubette.api.ids import LEASES, NODES
 from kubette.api.objects import Key, Object, dig, put, uid_of
 from kubette.api.quantity import Quantity
+from kubette.api.replies import Document
 from kubette.api.status import ApiError, Conflict
 from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant, Renewal
@@ -39,13 +40,19 @@ class Heartbeat(Reconciler):
         self._fields = f"metadata.name={spec.name}"
         self._version = ""
         self._lease: Object | None = None
+        """Its metadata, as it was last written."""
         self._renewed: Instant = 0
         self._health = Health()
         self._cidrs: list[str] = []
         self._devices: Mapping[str, tuple[int, int]] = {}
         self.features: list[str] = []
-        self.node: Object = {}
-        """As it was last seen."""
+        self._node: Document | None = None
+        self._uid = ""
+
+    @property
+    def node(self) -> Object:
+        """As it was last seen. Empty until it is registered."""
+        return self._node.decode() if self._node else {}
 
     def triggers(self) -> Iterable[Trigger]:
         return (Trigger(NODES, lambda _: (self._key, self._lease_key), fields=self._fields),)
@@ -56,39 +63,41 @@ class Heartbeat(Reconciler):
         wanted = new_node(self._spec, self._machine, self._runtime.name)
         known = await self.client.find(NODES, self._key)
         first_status = {"status": self._status({}, self.clock.now())}
-        self.node = known or await self.client.create(NODES, wanted | first_status)
+        self._see(Document.of(known or await self.client.create(NODES, wanted | first_status)))
         try:
             if known:
                 known = await self.client.patch(NODES, self._key, {"metadata": wanted["metadata"]})
                 status = self._status(known.get("status") or {}, self.clock.now())
-                self.node = await self.client.patch(NODES, self._key, {"status": status}, "status")
+                self._see(Document.of(await self.client.patch(NODES, self._key, {"status": status}, "status")))
             await self._renew()
         except ApiError as error:
             # The admission webhook that is down may be waiting for this very node to run it.
             log.warning("%s cannot report yet: %s", self._spec.name, error)
-        await self._take_cidrs()
+        await self._take_cidrs(self.node)
         self.start()
 
-    def publish(self, health: Health) -> Object:
-        """Returns the Node."""
+    def _see(self, node: Document) -> None:
+        if node is not self._node:
+            self._node, self._uid = node, uid_of(node.decode())
+
+    def publish(self, health: Health) -> None:
         before, self._health = self._health, health
         for kind in {*health.pressures} - {*before.pressures}:
             log.warning("%s has %s, so it refuses new pods and may evict some", self._spec.name, kind)
-        if self.node and health != before:
+        if self._node and health != before:
             self.queue.add(self._key)
             for kind in sorted({*health.pressures} ^ {*before.pressures}):
                 reason = f"NodeHas{PRESSURES[kind][kind in before.pressures]}"
                 self.events.normal(self.node, reason, f"Node {self._spec.name} status is now: {reason}")
-        if self.node and bool(health.trouble) != bool(before.trouble):
+        if self._node and bool(health.trouble) != bool(before.trouble):
             reason = "NodeNotReady" if health.trouble else "NodeReady"
             self.events.normal(self.node, reason, f"Node {self._spec.name} status is now: {reason}")
             self._connected()
-        return self.node
 
     def offer(self, devices: Mapping[str, tuple[int, int]]) -> None:
         """Of each resource that a plugin offers, all devices and the healthy ones."""
         before, self._devices = self._devices, devices
-        if self.node and devices != before:
+        if self._node and devices != before:
             self.queue.add(self._key)
 
     def resume(self) -> None:
@@ -97,9 +106,9 @@ class Heartbeat(Reconciler):
 
     async def reconcile(self, key: Key) -> Instant | None:
         nodes = self.informers.informer(NODES, fields=self._fields).cache
-        if (node := nodes.get(self._key)) is None:
+        if (node := nodes.documents.get(self._key)) is None:
             return None
-        self.node = node
+        self._see(node)
         try:
             return await (self._report() if key == self._key else self._renew())
         except Conflict:
@@ -117,16 +126,16 @@ class Heartbeat(Reconciler):
         return status
 
     async def _report(self) -> Instant:
-        await self._take_cidrs()
-        old, now = self.node.get("status") or {}, self.clock.now()
+        await self._take_cidrs(node := self.node)
+        old, now = node.get("status") or {}, self.clock.now()
         last = last_heartbeat(old)
         if now < last + REPORT_SECONDS and self._status(old, last) == old:
             return _after(last, REPORT_SECONDS)
-        await self.client.update_status(NODES, self.node, self._status(old, now))
+        await self.client.update_status(NODES, node, self._status(old, now))
         return _after(now, REPORT_SECONDS)
 
-    async def _take_cidrs(self) -> None:
-        if (cidrs := dig(self.node, "spec", "podCIDRs", default=[])) != self._cidrs:
+    async def _take_cidrs(self, node: Object) -> None:
+        if (cidrs := dig(node, "spec", "podCIDRs", default=[])) != self._cidrs:
             await self._runtime.set_pod_cidrs(cidrs)
             self._cidrs = cidrs
             self._connected()
@@ -136,16 +145,18 @@ class Heartbeat(Reconciler):
         if self._lease and now < self._renewed + RENEW_SECONDS:
             return _after(self._renewed, RENEW_SECONDS)
         # After any failure it is read anew.
-        held, self._lease = self._lease or await self.client.find(LEASES, self._lease_key), None
-        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(self.node)}
+        held, self._lease = self._lease or dig(await self.client.find(LEASES, self._lease_key), "metadata"), None
+        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": self._uid}
         lease = {
-            "metadata": (held["metadata"] if held else self._lease_key._asdict()) | {"ownerReferences": [owner]},
+            "metadata": (held or self._lease_key._asdict()) | {"ownerReferences": [owner]},
             "spec": {
                 "holderIdentity": name,
                 "leaseDurationSeconds": LEASE_SECONDS,
                 "renewTime": format_micro_time(now),
             },
         }
-        self._lease = await (self.client.update(LEASES, lease) if held else self.client.create(LEASES, lease))
-        self._renewed = now
+        written = await (self.client.update(LEASES, lease) if held else self.client.create(LEASES, lease))
+        # An update that leaves them out keeps them.
+        written["metadata"].pop("managedFields", None)
+        self._lease, self._renewed = written["metadata"], now
         return _after(now, RENEW_SECONDS)

@@ -30,6 +30,7 @@ from kubette.node.runtime import (
     ImageStatus,
     InvalidImageName,
     InvalidMount,
+    Machine,
     RuntimeFailure,
     SandboxStatus,
 )
@@ -55,6 +56,9 @@ class _Written(NamedTuple):
     metadata: object
 
 
+_NOTHING_WRITTEN = _Written({}, None)
+
+
 async def _or_as_before(known: dict[str, _T], container: str, reading: Awaitable[_T]) -> _T:
     """So that a container restarts even while the API server is out of reach."""
     try:
@@ -71,32 +75,39 @@ class Launcher:
     def __init__(self, parts: Parts, namespace: str, changed: Callable[[], None]) -> None:
         """`changed` is called when an object that the pod needs has changed."""
         self._parts, self._namespace, self._changed = parts, namespace, changed
-        self._sources = Sources(parts, self._find)
+        self._sources: Sources | None = None
         self._written: _Written | None = None
         self._environments: dict[str, dict[str, str]] = {}
         self._pull_secrets: dict[str, list[bytes]] = {}
-        self._stale = True
+        self._stale, self._has_news = True, False
         self._following = parts.host.disk is not None
 
     @property
     def stale_at(self) -> Instant:
         """When the volumes need another look even if nothing changes."""
-        return self._sources.stale_at if self._written else NEVER
+        return self._sources.stale_at if self._sources and self._written else NEVER
 
     @property
     def has_volumes(self) -> bool:
         return self._written is not None
 
+    def take_news(self) -> bool:
+        """Whether an object that the pod needs has changed since this was last asked."""
+        had, self._has_news = self._has_news, False
+        return had
+
     async def mount(self, placement: Placement) -> None:
         """Set the volumes up, or bring them up to date."""
         pod, disk = placement.pod, self._parts.host.disk
+        if self._written and not disk:
+            return
         # The containers are there for their resources, which a resize changes some time after the generation.
         metadata = [*(dig(pod, "metadata", field) for field in ("labels", "annotations")), list(containers_of(pod))]
         fresh = self._written and not self._stale and self._written.metadata == metadata
-        if (self._written and not disk) or (fresh and self._parts.clock.now() < self.stale_at):
+        if fresh and self._parts.clock.now() < self.stale_at:
             return
         try:
-            self._stale = False
+            self._stale, self._sources = False, self._sources or Sources(self._parts, self._find)
             volumes = await self._sources.volumes(placement)
             for name, volume in volumes.items():
                 if isinstance(volume, Csi) and self._parts.drivers:
@@ -108,7 +119,10 @@ class Launcher:
         except ConfigError as error:
             self._stale = self._following = True
             raise (Awaited if isinstance(error, NotYet) else NotLaunched)("FailedMount", str(error)) from None
-        self._written = _Written(volumes, metadata)
+        if disk:
+            self._written = _Written(volumes, metadata)
+        else:
+            self._written, self._sources = _NOTHING_WRITTEN, None
 
     async def _mount_memory(self, volumes: dict[str, Volume], places: dict[str, Path], group: int | None) -> None:
         files, before = self._parts.host.runtime.files, self._written.volumes if self._written else {}
@@ -133,6 +147,7 @@ class Launcher:
 
     async def release(self, uid: str) -> None:
         self._parts.references.release(self._on_change)
+        self._sources = None
         if disk := self._parts.host.disk:
             await asyncio.to_thread(disk.tear_down, uid)
 
@@ -144,7 +159,10 @@ class Launcher:
                 runtime_handler=await self._handler(pod), pids_limit=max(self._parts.config.pod_pids_limit, 0)
             )
             resources = self._parts.placer.unthrottled(config.uid, None, config.resources)
-            return await host.runtime.run_sandbox(config._replace(resources=resources))
+            common = self._parts.commons.shared(config._replace(name="", uid="", hostname="", resources=resources))
+            return await host.runtime.run_sandbox(
+                common._replace(name=config.name, uid=config.uid, hostname=config.hostname)
+            )
         except (ApiError, ConfigError, RuntimeFailure) as error:
             raise NotLaunched("FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}") from None
 
@@ -152,11 +170,9 @@ class Launcher:
         name = pod["spec"].get("runtimeClassName")
         return str((await self._parts.client.get(RUNTIME_CLASSES, Key("", name)))["handler"]) if name else ""
 
-    async def _traits(self) -> NodeTraits:
-        host = self._parts.host
-        machine = await host.runtime.machine()
+    def _traits(self, machine: Machine) -> NodeTraits:
         recursive = machine.handlers.get("", {}).get("recursiveReadOnlyMounts", False)
-        directory = host.disk.directory if host.disk else Path()
+        directory = disk.directory if (disk := self._parts.host.disk) else NodeTraits().directory
         return NodeTraits(machine.memory_bytes, self._parts.config.seccomp_default, directory, recursive)
 
     async def _dns(self, pod: Object) -> DnsConfig:
@@ -187,18 +203,20 @@ class Launcher:
         if lacking := self._parts.host.unsupported(pod, slot.spec):
             raise NotLaunched("CreateContainerConfigError", f"this node does not support {'; '.join(lacking)}")
         image = await self._image(pod, slot, self._parts.host.images_for(pod, slot.spec, failures))
-        on_windows = (await runtime.machine()).operating_system == "windows"
+        machine = await runtime.machine()
+        on_windows = machine.operating_system == "windows"
         try:
             (windows.check_container if on_windows else require_non_root)(pod, slot.spec, image)
             await self._cover(placement)
-            container_id = await runtime.create_container(sandbox_id, await self._config(placement, slot, pid_target))
+            config = await self._config(placement, slot, pid_target, self._traits(machine))
+            container_id = await runtime.create_container(sandbox_id, config)
         except (ConfigError, ApiError, InvalidMount) as error:
             self._following = True
             raise NotLaunched("CreateContainerConfigError", str(error)) from None
         except RuntimeFailure as error:
             raise NotLaunched("CreateContainerError", str(error)) from None
         limited = [name for name in ("cpu", "memory") if dig(slot.spec, "resources", "limits", name)]
-        if limited and not (await runtime.machine()).enforces_limits:
+        if limited and not machine.enforces_limits:
             message = f"The container runs without its {' and '.join(limited)} limit: see `kubette doctor` on its node."
             events.warning(pod, "LimitsNotEnforced", message, slot.field_path)
         if on_windows and (ignored := windows.linux_settings(pod, slot.spec)):
@@ -216,22 +234,23 @@ class Launcher:
         events.normal(pod, "Started", f"Started container {slot.name}", slot.field_path)
         return container_id
 
-    async def _config(self, placement: Placement, slot: Slot, pid_target: str) -> ContainerConfig:
+    async def _config(self, placement: Placement, slot: Slot, pid_target: str, node: NodeTraits) -> ContainerConfig:
         pod, disk = placement.pod, self._parts.host.disk
         env = await _or_as_before(self._environments, slot.name, self._environment(placement, slot))
         assert self._written is not None
         mounts = disk.mounts(uid_of(pod), slot.spec, next_attempt(slot), self._written.volumes, env) if disk else []
-        config = container_config(pod, slot, env, mounts, pid_target=pid_target, node=await self._traits())
+        config = container_config(pod, slot, env, mounts, pid_target=pid_target, node=node)
         if "resourceClaims" in pod["spec"] and self._parts.drivers:
             config = config._replace(cdi_devices=self._parts.drivers.dra.cdi_devices(pod, slot.spec))
-        return await self._parts.placer.configure(pod, slot.spec, config)
+        return await self._parts.placer.configure(pod, slot.spec, self._parts.commons.shared(config))
 
     async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
         client = self._parts.client
         services = [api] if (api := await client.find(SERVICES, _API_SERVICE)) else []
         if placement.pod["spec"].get("enableServiceLinks", True):
             services += await client.list(SERVICES, self._namespace)
-        return await environment(placement, slot.spec, service_variables(services), self._find)
+        variables = await environment(placement, slot.spec, service_variables(services), self._find)
+        return self._parts.commons.shared(variables)
 
     async def _image(self, pod: Object, slot: Slot, images: Images) -> ImageStatus:
         name, policy, events = slot.spec["image"], slot.spec.get("imagePullPolicy"), self._parts.events
@@ -272,5 +291,5 @@ class Launcher:
         return await self._parts.references.find(resource, key, self._on_change, follow=self._following)
 
     def _on_change(self) -> None:
-        self._stale = True
+        self._stale = self._has_news = True
         self._changed()

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubette.api.objects import Object
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks, despite_crashes
 from kubette.client.client import Client
 from kubette.control.events import Recorder
-from kubette.node.drivers import Drivers
+from kubette.node.commons import Commons
 from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.lifecycle import Waiting
 from kubette.node.node_status import NodeSpec
 from kubette.node.placement.placer import Placer
 from kubette.node.references import References
+
+if TYPE_CHECKING:
+    from kubette.node.drivers import Drivers
 
 
 class Parts(NamedTuple):
@@ -31,8 +34,9 @@ class Parts(NamedTuple):
     reallocate: Callable[[Object], Waiting | None]
     """Gives a pod that is being resized what its spec now asks for, or says why not."""
     placer: Placer
+    commons: Commons
     other_addresses: Sequence[str] = ()
-    drivers: Drivers | None = None
+    drivers: "Drivers | None" = None
     """None on a node that has no plugins."""
 
     @property

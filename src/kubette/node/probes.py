@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from kubette.api.objects import Object
+from kubette.api.objects import Object, reference_to
 from kubette.base.clock import Instant, Renewal
 from kubette.node.downward import Placement
 from kubette.node.environment import expand
@@ -38,10 +38,12 @@ class Probes:
     def __init__(self, parts: Parts, placement: Placement, slot: Slot, changed: Callable[[], None]) -> None:
         assert slot.current is not None
         self._parts, self._slot, self._changed = parts, slot, changed
-        self._pod, self._address = placement.pod, placement.address
+        # Events need no more of the pod than this.
+        self._pod = (reference := reference_to(placement.pod)) | {"metadata": reference}
+        self._address = placement.address
         self._id, self._since = slot.current.id, slot.current.started_at or 0
         # What was reported of this very run before the agent restarted holds until a probe says otherwise.
-        reported = container_statuses(self._pod.get("status") or {})
+        reported = container_statuses(placement.pod.get("status") or {})
         known = next((entry for entry in reported if entry.get("containerID", "").endswith(self._id)), {})
         self._tasks: dict[Purpose, asyncio.Task[None]] = {}
         self._passing = bool(known.get("ready"))
@@ -49,6 +51,10 @@ class Probes:
         self.failed: Purpose | None = None
         """The probe that has condemned the container."""
         self._begin(*(("liveness", "readiness") if self.started else ("startup",)))
+
+    @property
+    def has_probes(self) -> bool:
+        return bool(self._tasks)
 
     def ready_from(self) -> Instant | None:
         if not self.started:

@@ -29,15 +29,21 @@ class Resizer:
         """What the pod's cgroup has, while that may not be what it should have."""
         if condition_of(pod, "PodResizeInProgress"):
             self._of_sandbox = pod_resources(as_allocated(pod, self._allocation))
+        self._is_granted = False
         self.pending: Waiting | None = None
         """Why the node has not granted what the spec asks for."""
         self.in_progress: Waiting | None = None
         """Without a reason, unless the last attempt failed."""
 
+    @property
+    def is_done(self) -> bool:
+        """Whether the pod has what its spec asked for at the last look."""
+        return self._is_granted and not (self.in_progress or self._of_sandbox)
+
     def allocate(self, pod: Object, *, frozen: bool) -> Object:
         """The pod with the resources that it has been granted. One that is `frozen` gets no others."""
         before, self.pending = self.pending, None
-        if not frozen and (wanted := wanted_by(pod)) != self._allocation:
+        if (wanted := wanted_by(pod)) != self._allocation and not frozen:
             granted = as_allocated(pod, self._allocation)
             if refused := self._parts.placer.resize_refusal(granted, pod) or self._parts.reallocate(pod):
                 self.pending = refused
@@ -47,7 +53,8 @@ class Resizer:
             else:
                 self._of_sandbox = self._of_sandbox or pod_resources(granted)
                 self._allocation = wanted
-        return as_allocated(pod, self._allocation)
+        self._is_granted = wanted == self._allocation
+        return pod if self._is_granted else as_allocated(pod, self._allocation)
 
     def assess(self, slots: Sequence[Slot]) -> list[Slot]:
         return [slot._replace(in_force=self._resources_of(slot)) if slot.running else slot for slot in slots]

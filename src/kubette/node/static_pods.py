@@ -133,7 +133,7 @@ class StaticPods:
         self._changed(self._pods.pop(key), None)
         self._converge(key)
 
-    async def mirror(self, key: Key, mirror: Object | None, node: Object) -> None:
+    async def mirror(self, key: Key, mirror: Object | None, node: Callable[[], Object]) -> None:
         """Take the next step towards a mirror of the pod, or towards none if it is gone. `mirror` has its name now."""
         pod = self._pods.get(key)
         if mirror and mirrored_uid(mirror) is not None:
@@ -146,7 +146,7 @@ class StaticPods:
                 await self._client.update_status(PODS, mirror, status)
         elif pod and not is_terminating(pod):
             try:
-                await self._client.create(PODS, _mirror_of(pod, node))
+                await self._client.create(PODS, _mirror_of(pod, node()))
             except ApiError as error:
                 self._complain(key, f"the static pod {key} has no mirror pod: {error}")
                 raise ServiceUnavailable(str(error)) from None

@@ -54,9 +54,9 @@ def _present(worker: PodWorker | None) -> PodWorker:
 
 
 def _running(worker: PodWorker | None, container: str) -> str:
-    for slot in _present(worker).facts.slots:
-        if slot.name == container and slot.current and slot.running:
-            return slot.current.id
+    for run in _present(worker).running:
+        if run.name == container:
+            return run.id
     raise InternalError.of(f'unable to upgrade connection: container not found ("{container}")')
 
 

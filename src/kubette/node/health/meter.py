@@ -57,7 +57,7 @@ class Meter:
 
     async def pods(self) -> list[PodSample]:
         """Those that have not ended."""
-        return [await self._pod(worker) for worker in list(self._workers()) if not worker.facts.ended]
+        return [await self._pod(worker) for worker in list(self._workers()) if not worker.has_ended]
 
     async def sample(self) -> Sample:
         return Sample(await self._host.runtime.machine_stats(), await self.pods())
@@ -92,7 +92,7 @@ class Meter:
 
     async def _pod(self, worker: PodWorker) -> PodSample:
         containers = []
-        for run in (slot.current for slot in worker.facts.slots if slot.current and slot.running):
+        for run in worker.running:
             # It may just have ended.
             with suppress(RuntimeFailure, OSError):
                 containers.append(ContainerSample(run, await self._host.runtime.container_stats(run.id)))

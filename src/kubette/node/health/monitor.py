@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
-from kubette.api.objects import Key, Object
+from kubette.api.objects import Key
 from kubette.api.timestamps import parse_duration
 from kubette.base.clock import Instant, Renewal
 from kubette.control.reconciler import Context, Reconciler
@@ -14,6 +14,7 @@ from kubette.node.health.meter import Meter
 from kubette.node.health.pressure import Pressure
 from kubette.node.health.thresholds import MEMORY, PIDS, POD_MEMORY, RESOURCES, Observation, Threshold, thresholds_of
 from kubette.node.health.victims import eviction_message, next_victim
+from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
 from kubette.node.lifecycle import Waiting, grace_period
 from kubette.node.node_status import Health, NodeSpec, reserved_by
@@ -39,13 +40,13 @@ class Monitor(Reconciler):
         host: Host,
         memory_bytes: int,
         workers: Mapping[Key, PodWorker],
-        report: Callable[[Health], Object],
+        heartbeat: Heartbeat,
     ) -> None:
-        """`memory_bytes` is the node's capacity. `report` publishes what was found, and gives the Node."""
+        """`memory_bytes` is the node's capacity."""
         super().__init__(context)
         self.events.host, config = spec.name, spec.config
-        self._config, self._runtime, self._workers, self._report = config, host.runtime, workers, report
-        self.memory_bytes = memory_bytes
+        self._config, self._runtime, self._workers, self._heartbeat = config, host.runtime, workers, heartbeat
+        self._memory_bytes = memory_bytes
         self._reserved_bytes = reserved_by(config)["memory"].units
         thresholds = thresholds_of(
             config.eviction_hard or {},
@@ -54,27 +55,22 @@ class Monitor(Reconciler):
             config.eviction_minimum_reclaim,
         )
         self.pressure = Pressure(thresholds, parse_duration(config.eviction_pressure_transition_period))
-        self.meter = Meter(host, self.clock, workers.values)
+        self._meter = Meter(host, self.clock, workers.values)
         self._images = ImageCollector(host.runtime, config)
         self._observed: dict[str, Observation] = {}
-        self._node: Object = {}
         self._victim: PodWorker | None = None
         self._victim_gone_by: Instant = 0
-        # A simulated node with no threshold has nothing to watch, and so costs nothing while idle.
-        self._needed = bool(thresholds or host.disk)
 
     def triggers(self) -> Iterable[Trigger]:
         return ()
 
     async def begin(self) -> None:
         """The first look comes before the Node is registered, so that it never claims to be well when it is not."""
-        if self._needed:
-            await self._look()
+        await self._look()
 
     def start(self) -> None:
-        if self._needed:
-            super().start()
-            self.queue.add(Key("", "health"))
+        super().start()
+        self.queue.add(Key("", "health"))
 
     async def reconcile(self, key: Key) -> Instant:
         try:
@@ -94,7 +90,7 @@ class Monitor(Reconciler):
         self.pressure.observe(self._observed, self.clock.now())
         if not machine.trouble:
             await self._images.look(self.clock.now())
-        self._node = self._report(Health(self.pressure.conditions, self._images.images, trouble=machine.trouble))
+        self._heartbeat.publish(Health(self.pressure.conditions, self._images.images, trouble=machine.trouble))
         if not self._is_evicting():
             self._victim = None
         return machine
@@ -106,10 +102,13 @@ class Monitor(Reconciler):
         if disk.inodes:
             files["inodes"] = Observation(disk.free_inodes, disk.inodes)
         observed = {signal: files[resource] for signal, resource in RESOURCES.items() if resource in files}
-        observed[MEMORY] = Observation(max(0, self.memory_bytes - used.memory_working_set_bytes), self.memory_bytes)
+        observed[MEMORY] = Observation(max(0, self._memory_bytes - used.memory_working_set_bytes), self._memory_bytes)
         observed[PIDS] = Observation(max(0, machine.most_processes - used.processes), machine.most_processes)
         if self._reserved_bytes:
-            room, taken = self.memory_bytes - self._reserved_bytes, sum(p.memory_bytes for p in await self.meter.pods())
+            room, taken = (
+                self._memory_bytes - self._reserved_bytes,
+                sum(p.memory_bytes for p in await self._meter.pods()),
+            )
             observed[POD_MEMORY] = Observation(max(0, room - taken), room)
         return observed
 
@@ -117,11 +116,11 @@ class Monitor(Reconciler):
         """Until the last victim has ended and the API shows it, what it holds says nothing about the others."""
         if (victim := self._victim) is None or self.clock.now() >= self._victim_gone_by:
             return False
-        return not (victim.facts.ended and (is_finished(victim.pod) or victim not in self._workers.values()))
+        return not (victim.has_ended and (is_finished(victim.pod) or victim not in self._workers.values()))
 
     async def _relieve(self) -> None:
         resource = self.pressure.due[0].resource
-        self.events.warning(self._node, "EvictionThresholdMet", f"Attempting to reclaim {resource}")
+        self.events.warning(self._heartbeat.node, "EvictionThresholdMet", f"Attempting to reclaim {resource}")
         if resource in ("ephemeral-storage", "inodes"):
             await self._remove_dead_containers()
             await self._images.look(self.clock.now())
@@ -132,14 +131,14 @@ class Monitor(Reconciler):
 
     async def _remove_dead_containers(self) -> None:
         """Those of pods that are over, with their logs."""
-        for worker in [each for each in self._workers.values() if each.facts.ended and is_finished(each.pod)]:
+        for worker in [each for each in self._workers.values() if each.has_ended and is_finished(each.pod)]:
             for sandbox in list(worker.runs.sandboxes):
                 await self._runtime.remove_sandbox(sandbox.id)
 
     async def _evict(self, threshold: Threshold) -> None:
-        pods = [pod for pod in await self.meter.pods() if pod.worker.facts.slots and not pod.worker.facts.failure]
+        pods = [pod for pod in await self._meter.pods() if pod.worker.facts.slots and not pod.worker.facts.failure]
         if threshold.resource == "ephemeral-storage":
-            pods = [await self.meter.with_disk(pod) for pod in pods]
+            pods = [await self._meter.with_disk(pod) for pod in pods]
         if (victim := next_victim(threshold.resource, pods)) is None:
             return
         most = self._config.eviction_max_pod_grace_period if threshold.grace else _HARD_GRACE

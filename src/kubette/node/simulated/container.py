@@ -24,22 +24,21 @@ class SimulatedContainer:
         status: ContainerStatus,
         attempt: int,
         behaviour: Behaviour,
-        script: Callable[[], Behaviour],
+        script: Callable[["SimulatedContainer"], Behaviour],
         exited: Callable[[ContainerStatus], None],
     ) -> None:
         self._clock, self._script, self._exited = clock, script, exited
         self.config, self.status, self.attempt = config, status, attempt
         self._behaviour = self.at_start = behaviour
         self._timer: Timer | None = None
-        self._lines: list[str] = []
-        self._on_exit: list[Callable[[], object]] = []
-        self._stats = ContainerStats(status.created_at, 0, 0, 0)
+        self._ended: asyncio.Event | None = None
+        self._stats: ContainerStats | None = None
 
     @property
     def behaviour(self) -> Behaviour:
         # An annotation that was spoilt after the start changes nothing.
         with suppress(ValueError):
-            self._behaviour = self._script()
+            self._behaviour = self._script(self)
         return self._behaviour
 
     @property
@@ -47,7 +46,7 @@ class SimulatedContainer:
         return (self.status.started_at or 0) + self.behaviour.ready_after
 
     async def start(self) -> None:
-        behaviour = self.behaviour
+        behaviour = self.at_start
         if behaviour.start_after:
             await self._clock.sleep(behaviour.start_after)
         self.status = self.status._replace(state="running", started_at=self._clock.now())
@@ -56,7 +55,6 @@ class SimulatedContainer:
     def go_on(self, behaviour: Behaviour) -> None:
         """Log and end as the script said when it started."""
         self.at_start = behaviour
-        self._lines = [f"{line}\n" for line in behaviour.logs.removesuffix("\n").split("\n") if behaviour.logs]
         if self.status.state == "running" and behaviour.after is not None and behaviour.after < math.inf:
             code, reason = (KILLED, "OOMKilled") if behaviour.oom else (behaviour.exit_code or 0, "")
             end = (self.status.started_at or 0) + behaviour.after
@@ -79,14 +77,15 @@ class SimulatedContainer:
             reason=reason or ("Error" if code else "Completed"),
             message=message,
         )
-        for callback in self._on_exit:
-            callback()
+        if self._ended:
+            self._ended.set()
         self._exited(self.status)
 
     def halt(self) -> None:
         """Leave no timer behind."""
         if self._timer:
             self._timer.cancel()
+            self._timer = None
 
     def reply(self, command: list[str]) -> ExecResult | None:
         line = " ".join(command)
@@ -108,24 +107,22 @@ class SimulatedContainer:
         return "HTTP probe failed with statuscode: 503" if "httpGet" in handler else "as its script says"
 
     def stats(self) -> ContainerStats:
-        now, behaviour, last = self._clock.now(), self.behaviour, self._stats
+        now, behaviour = self._clock.now(), self.behaviour
+        last = self._stats or ContainerStats(self.status.created_at, 0, 0)
         used = last.cpu_nanoseconds + int((now - last.at) * behaviour.cpu)
         self._stats = ContainerStats(now, used, behaviour.memory, behaviour.cpu, processes=1)
         return self._stats
 
     async def logs(self, options: LogOptions) -> AsyncGenerator[bytes, None]:
         """All that it prints, it prints as it starts."""
-        at = self.status.started_at or 0
-        lines = self._lines if options.since is None or options.since <= at else []
+        at, logs = self.status.started_at or 0, "" if self.status.started_at is None else self.at_start.logs
+        is_wanted = logs and (options.since is None or options.since <= at)
+        lines = [f"{line}\n" for line in logs.removesuffix("\n").split("\n")] if is_wanted else []
         if options.tail_lines is not None:
             lines = lines[max(0, len(lines) - options.tail_lines) :]
         stamp = f"{format_micro_time(at)[:-1]}000Z " if options.timestamps else ""
         if text := "".join(stamp + line for line in lines).encode()[: options.limit_bytes]:
             yield text
         if options.follow and self.status.state != "exited" and len(text) != options.limit_bytes:
-            ended = asyncio.Event()
-            self._on_exit.append(ended.set)
-            try:
-                await ended.wait()
-            finally:
-                self._on_exit.remove(ended.set)
+            self._ended = self._ended or asyncio.Event()
+            await self._ended.wait()

@@ -5,6 +5,7 @@ import hashlib
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
+from functools import lru_cache
 from ipaddress import IPv4Address, ip_network
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from kubette.api.streams import Console
 from kubette.base.clock import Clock
 from kubette.base.sockets import connected
 from kubette.base.tasks import until_first
-from kubette.node.images import Credentials, InvalidReference, Reference, parse_reference
+from kubette.node.images import Credentials, InvalidReference, parse_reference
 from kubette.node.lifecycle import Role, containers_of
 from kubette.node.placement.checkpoint import Checkpoint
 from kubette.node.placement.topology import format_cpu_list, parse_cpu_list
@@ -52,16 +53,15 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _reference(text: str) -> Reference:
+@lru_cache(maxsize=1024)
+def _image(text: str) -> tuple[str, ImageStatus]:
+    """Its full name too."""
     try:
-        return parse_reference(text)
+        reference = parse_reference(text)
     except InvalidReference as error:
         raise InvalidImageName(str(error)) from None
-
-
-def _image(reference: Reference) -> ImageStatus:
     digest = reference.digest or f"sha256:{_digest(str(reference))}"
-    return ImageStatus(digest, [f"{reference.name}@{digest}"], user=_IMAGE_USER)
+    return str(reference), ImageStatus(digest, (f"{reference.name}@{digest}",), user=_IMAGE_USER)
 
 
 class SavedRuntime(NamedTuple):
@@ -86,12 +86,23 @@ class SimulatedRuntime:
         machine: SimulatedMachine = _USUAL_MACHINE,
     ) -> None:
         """`number` sets the node's addresses apart. Scripts choose by what `find_pod` tells of a pod."""
-        self._number, self._clock, self._scripts, self._find_pod = number, clock, scripts, find_pod
-        self._machine, self._topology = machine, machine.topology()
+        self._clock, self._scripts, self._find_pod = clock, scripts, find_pod
+        self._topology = machine.topology()
+        self._machine = Machine(
+            len(self._topology.cpus),
+            machine.memory,
+            100 * _GIB,
+            machine.os,
+            kernel_version=_SERVER_2022 if machine.os == "windows" else "",
+            os_image="Simulated",
+            address=str(_NODE_ADDRESSES + number),
+            huge_pages=machine.huge_pages,
+            topology=self._topology,
+        )
         self.checkpoints: dict[str, Checkpoint] = {}
         self._callbacks: list[Callable[[ContainerStatus], None]] = []
         self._sandboxes: dict[str, SandboxStatus] = {}
-        self._members: dict[str, dict[str, SimulatedContainer]] = {}
+        self._members: dict[str, list[SimulatedContainer]] = {}
         self._containers: dict[str, SimulatedContainer] = {}
         self._images: set[str] = set()
         # Until the Node has a range, and for good in a cluster with more nodes than ranges.
@@ -114,21 +125,11 @@ class SimulatedRuntime:
         return __version__
 
     async def machine(self) -> Machine:
-        return Machine(
-            len(self._topology.cpus),
-            self._machine.memory,
-            100 * _GIB,
-            self._machine.os,
-            kernel_version=_SERVER_2022 if self._machine.os == "windows" else "",
-            os_image="Simulated",
-            address=str(_NODE_ADDRESSES + self._number),
-            huge_pages=self._machine.huge_pages,
-            topology=self._topology,
-        )
+        return self._machine
 
     async def machine_stats(self) -> MachineStats:
         """All that it uses, its containers use."""
-        now, last, size = self._clock.now(), self._used, (await self.machine()).storage_bytes
+        now, last, size = self._clock.now(), self._used, self._machine.storage_bytes
         running = [each.stats() for each in self._containers.values() if each.status.state == "running"]
         rate, memory = sum(s.cpu_nanocores or 0 for s in running), sum(s.memory_working_set_bytes for s in running)
         self._used = ContainerStats(now, last.cpu_nanoseconds + int((now - last.at) * rate), memory, rate, len(running))
@@ -146,7 +147,7 @@ class SimulatedRuntime:
         sandbox_id = _digest(config.uid, config.attempt)
         ips = [] if config.host_network else self._take_addresses(sandbox_id)
         self._sandboxes[sandbox_id] = SandboxStatus(sandbox_id, config, True, self._clock.now(), ips)
-        self._members[sandbox_id] = {}
+        self._members[sandbox_id] = []
         return self._sandboxes[sandbox_id]
 
     def _take_addresses(self, sandbox_id: str) -> list[str]:
@@ -162,7 +163,7 @@ class SimulatedRuntime:
 
     async def stop_sandbox(self, sandbox_id: str) -> None:
         if sandbox := self._sandboxes.get(sandbox_id):
-            for container in self._members[sandbox_id].values():
+            for container in self._members[sandbox_id]:
                 container.exit(KILLED)
             self._taken.pop(sandbox_id, None)
             self._sandboxes[sandbox_id] = sandbox._replace(ready=False, ips=())
@@ -170,8 +171,8 @@ class SimulatedRuntime:
     async def remove_sandbox(self, sandbox_id: str) -> None:
         await self.stop_sandbox(sandbox_id)
         self._sandboxes.pop(sandbox_id, None)
-        for container_id in self._members.pop(sandbox_id, {}):
-            del self._containers[container_id]
+        for container in self._members.pop(sandbox_id, ()):
+            del self._containers[container.status.id]
 
     async def update_sandbox_resources(self, sandbox_id: str, resources: Resources) -> None:
         if (sandbox := self._sandboxes.get(sandbox_id)) is None:
@@ -184,26 +185,30 @@ class SimulatedRuntime:
     async def create_container(self, sandbox_id: str, config: ContainerConfig) -> str:
         if (sandbox := self._sandboxes.get(sandbox_id)) is None:
             raise NotFound(f"there is no sandbox {sandbox_id}")
-        reference = _reference(config.image)
         status = ContainerStatus(
             id=_digest(sandbox_id, config.name, config.attempt),
             sandbox_id=sandbox_id,
             name=config.name,
             attempt=config.attempt,
             image=config.image,
-            image_id=_image(reference).repo_digests[0],
+            image_id=_image(config.image)[1].repo_digests[0],
             state="created",
             created_at=self._clock.now(),
             annotations=config.annotations,
         )
         try:
-            attempt = self._scripts.count_attempt(*self._subject(sandbox.config, config), config.attempt)
-            script = self._script(sandbox.config, config, attempt)
-            container = SimulatedContainer(self._clock, config, status, attempt, script(), script, self._exited)
+            subject = self._subject(sandbox.config, config)
+            attempt = self._scripts.count_attempt(*subject, config.attempt)
+            behaviour = self._scripts.behaviour(*subject, attempt)
         except ValueError as error:
             raise RuntimeFailure(str(error)) from None
-        self._containers[status.id] = self._members[sandbox_id][status.id] = container
+        self._add(config, status, behaviour, attempt)
         return status.id
+
+    def _add(self, config: ContainerConfig, status: ContainerStatus, behaviour: Behaviour, attempt: int) -> None:
+        container = SimulatedContainer(self._clock, config, status, attempt, behaviour, self._script, self._exited)
+        self._containers[status.id] = container
+        self._members[status.sandbox_id].append(container)
 
     def _subject(self, sandbox: SandboxConfig, config: ContainerConfig) -> tuple[Object, Object, Role]:
         """What scripts choose by."""
@@ -213,8 +218,10 @@ class SimulatedRuntime:
         role = next(role for spec, role in containers_of(pod) if spec["name"] == config.name)
         return pod, {"name": config.name, "image": config.image}, role
 
-    def _script(self, sandbox: SandboxConfig, config: ContainerConfig, attempt: int) -> Callable[[], Behaviour]:
-        return lambda: self._scripts.behaviour(*self._subject(sandbox, config), attempt)
+    def _script(self, container: SimulatedContainer) -> Behaviour:
+        if (sandbox := self._sandboxes.get(container.status.sandbox_id)) is None:
+            raise ValueError("its sandbox is gone")
+        return self._scripts.behaviour(*self._subject(sandbox.config, container.config), container.attempt)
 
     def save(self) -> SavedRuntime:
         containers = [(c.config, c.status, c.at_start, c.attempt) for c in self._containers.values()]
@@ -227,12 +234,10 @@ class SimulatedRuntime:
         self.checkpoints = {name: Checkpoint(None, content) for name, content in saved.checkpoints.items()}
         self._last_taken = max(saved.taken.values(), default=1)
         for sandbox in saved.sandboxes:
-            self._sandboxes[sandbox.id], self._members[sandbox.id] = sandbox, {}
+            self._sandboxes[sandbox.id], self._members[sandbox.id] = sandbox, []
         for config, status, at_start, attempt in saved.containers:
-            script = self._script(self._sandboxes[status.sandbox_id].config, config, attempt)
-            container = SimulatedContainer(self._clock, config, status, attempt, at_start, script, self._exited)
-            container.go_on(at_start)
-            self._containers[status.id] = self._members[status.sandbox_id][status.id] = container
+            self._add(config, status, at_start, attempt)
+            self._containers[status.id].go_on(at_start)
 
     def _exited(self, status: ContainerStatus) -> None:
         for callback in self._callbacks:
@@ -272,30 +277,30 @@ class SimulatedRuntime:
     async def remove_container(self, container_id: str) -> None:
         if container := self._containers.pop(container_id, None):
             container.exit(KILLED)
-            del self._members[container.status.sandbox_id][container_id]
+            self._members[container.status.sandbox_id].remove(container)
 
     async def container_status(self, container_id: str) -> ContainerStatus:
         return self.container(container_id).status
 
     async def list_containers(self, sandbox_id: str | None = None) -> list[ContainerStatus]:
-        containers = self._containers if sandbox_id is None else self._members.get(sandbox_id, {})
-        return [container.status for container in containers.values()]
+        containers = self._containers.values() if sandbox_id is None else self._members.get(sandbox_id, ())
+        return [container.status for container in containers]
 
     async def image_status(self, reference: str) -> ImageStatus | None:
-        parsed = _reference(reference)
-        return _image(parsed) if str(parsed) in self._images else None
+        name, image = _image(reference)
+        return image if name in self._images else None
 
     async def pull_image(self, reference: str, credentials: Sequence[Credentials] = ()) -> ImageStatus:
-        parsed = _reference(reference)
-        self._images.add(str(parsed))
-        return _image(parsed)
+        name, image = _image(reference)
+        self._images.add(name)
+        return image
 
     async def list_images(self) -> list[ImageStatus]:
         """A simulated image is only a name."""
         return []
 
     async def remove_image(self, image_id: str) -> None:
-        self._images = {name for name in self._images if _image(_reference(name)).id != image_id}
+        self._images = {name for name in self._images if _image(name)[1].id != image_id}
 
     async def read_logs(self, container_id: str, options: LogOptions) -> AsyncIterator[bytes]:
         async for chunk in self.container(container_id).logs(options):
@@ -340,7 +345,7 @@ class SimulatedRuntime:
         return await self._connect_to_stand_in(next((s.id for s in self._sandboxes.values() if address in s.ips), ""))
 
     async def _connect_to_stand_in(self, sandbox_id: str) -> socket.socket:
-        for container in self._members.get(sandbox_id, {}).values():
+        for container in self._members.get(sandbox_id, ()):
             if container.status.state == "running" and (port := container.behaviour.port):
                 return await connected(socket.socket(), "127.0.0.1", port)
         raise ConnectionRefusedError("nothing listens in the simulated pod: no script names a port for it")

@@ -62,6 +62,9 @@ class Behaviour(NamedTuple):
     """Given as a quantity such as "64Mi", and held in bytes."""
 
 
+_UNSCRIPTED = Behaviour()
+
+
 def _seconds(value: Any) -> float:
     seconds = value.total_seconds() if isinstance(value, timedelta) else math.inf if value == "never" else float(value)
     if not seconds >= 0:
@@ -182,7 +185,7 @@ class Scripts:
         """Raises ValueError for an annotation that cannot be read."""
         fields = self._fields(pod, container, role)
         chosen: dict[str, Any] = {field: values[min(attempt, len(values) - 1)] for field, values in fields.items()}
-        behaviour = Behaviour(**chosen)
+        behaviour = Behaviour(**chosen) if chosen else _UNSCRIPTED
         ends = behaviour.oom or behaviour.exit_code is not None or role == "init" or (role == "main" and _job_of(pod))
         return behaviour._replace(after=self.short_time) if ends and behaviour.after is None else behaviour
 
