@@ -262,7 +262,9 @@ async def test_a_finished_pod_gives_its_room_back(cluster):
 
 
 async def test_a_quick_change_of_image_leaves_the_pod_ready_and_a_slow_one_does_not(cluster):
-    web = await run_pod(cluster, container(lifecycle={"postStart": {"sleep": {"seconds": 35}}}))
+    web = await run_pod(
+        cluster, container(lifecycle={"postStart": {"sleep": {"seconds": 35}}}), terminationGracePeriodSeconds=60
+    )
     await web.after(35)
     await cluster.client.patch(
         PODS, web.key, [{"op": "add", "path": "/spec/containers/0/image", "value": "b:2"}], patch_type=JSON_PATCH
