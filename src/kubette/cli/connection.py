@@ -5,8 +5,9 @@ import base64
 import http.client
 import os
 import ssl
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -95,12 +96,16 @@ class Connection:
             raise ApiError.from_status(msgspec.json.decode(text))
         raise ApiError(text.decode(errors="replace"), code=response.status)
 
+    def page(self, path: str, accept: str = "*/*") -> bytes:
+        """Something that is no resource, such as /version."""
+        with self._open("GET", path, {"Accept": accept}, None, _PATIENCE_SECONDS) as response:
+            return response.read()
+
     @cached_property
     def served(self) -> list[Served]:
         found = []
         for path in ("/api", "/apis"):
-            with self._open("GET", path, {"Accept": _DISCOVERY}, None, _PATIENCE_SECONDS) as response:
-                groups = msgspec.json.decode(response.read())["items"]
+            groups = msgspec.json.decode(self.page(path, _DISCOVERY))["items"]
             found += [
                 Served(
                     ResourceId(dig(group, "metadata", "name", default=""), version["version"], each["resource"]),
@@ -116,3 +121,16 @@ class Connection:
 
     def rediscover(self) -> None:
         vars(self).pop("served", None)
+
+
+def command(body: Callable[[Connection, argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:
+    """Makes a command of a function that talks to the cluster."""
+
+    @wraps(body)
+    def run(options: argparse.Namespace) -> None:
+        try:
+            body(Connection(options), options)
+        except (ApiError, LookupError, ValueError) as error:
+            raise UserError(str(error)) from None
+
+    return run

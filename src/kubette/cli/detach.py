@@ -1,16 +1,19 @@
 """Running in the background: the launcher shows the cluster's output until that says it is ready."""
 
+import argparse
 import os
+import shlex
 import subprocess
 import sys
-from pathlib import Path
+
+from kubette.cluster.data_dir import DataDir
 
 _READY = b"\0"
 
 
 def launch_detached(words: list[str]) -> None:
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "kubette", *words],
+        [sys.executable, "-P", "-m", "kubette", *words, "--detached"],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -33,9 +36,13 @@ def launch_detached(words: list[str]) -> None:
     sys.stdout.buffer.write(said.partition(_READY)[0])
 
 
-def leave_launcher(log: Path) -> None:
-    """Tell the launcher that the cluster is ready, and write to the log from now on."""
-    os.write(sys.stdout.fileno(), _READY)
-    with log.open("ab") as file:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(file.fileno(), stream.fileno())
+def announce(options: argparse.Namespace, news: str) -> None:
+    """Say how things stand. A detached process then lets its launcher return, and writes to the log from now on."""
+    stop = f"kubette down --data-dir {shlex.quote(str(options.data_dir))}" if options.detach else "Ctrl-C"
+    print(f"{news}\nTo stop it: {stop}", flush=True)
+    if options.detached:
+        options.detached = False
+        os.write(sys.stdout.fileno(), _READY)
+        with DataDir(options.data_dir).log.open("ab") as file:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(file.fileno(), stream.fileno())

@@ -8,7 +8,8 @@ import sys
 
 from kubette.base.clock import RealClock
 from kubette.base.errors import UserError
-from kubette.cli.progress import Bars, in_units
+from kubette.cli.output import in_units, print_aligned
+from kubette.cli.progress import Bars
 from kubette.cluster.data_dir import DataDir
 from kubette.node.images import Image, ImageStore, parse_reference
 from kubette.node.images.access import Access, RegistryOptions
@@ -38,10 +39,7 @@ def show(options: argparse.Namespace) -> None:
         for i in store.list()
         for name in i.names or i.repo_digests or ["<none>"]
     )
-    rows.insert(0, ("NAME", "ID", "SIZE", "ORIGIN", "IN USE"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("   ".join(map(str.ljust, row, widths)).rstrip())
+    print_aligned([("NAME", "ID", "SIZE", "ORIGIN", "IN USE"), *rows])
 
 
 def pull(options: argparse.Namespace) -> None:

@@ -2,13 +2,13 @@
 
 import argparse
 import os
-import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
 from kubette.base.clock import RealClock
-from kubette.cli.detach import launch_detached, leave_launcher
-from kubette.cli.up import node_settings, serve_until_stopped
+from kubette.cli.detach import announce, launch_detached
+from kubette.cli.foreground import serve_until_stopped
+from kubette.cli.settings import node_settings
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.settings import Settings
 
@@ -36,16 +36,9 @@ def join(options: argparse.Namespace) -> None:
     data_dir, token = DataDir(options.data_dir), _token_text(options)
     if options.detach and not options.detached:
         os.environ[_VARIABLE] = token
-        launch_detached([*_without_token(options.words), "--detached"])
+        launch_detached([*_without_token(options.words)])
         return
     settings = Settings(data_dir=data_dir.path, **node_settings(options))
-    stop = f"kubette down --data-dir {shlex.quote(str(data_dir.path))}" if options.detached else "Ctrl-C"
-
-    def announce(news: str) -> None:
-        print(f"{news}\nTo stop it: {stop}", flush=True)
-        if options.detached:
-            leave_launcher(data_dir.log)
-            options.detached = False
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
@@ -55,9 +48,9 @@ def join(options: argparse.Namespace) -> None:
         parsed = Token.parse(token) if token else None
         joining = Joining(data_dir, options.server, parsed, options.name, dict(options.labels), options.address or "")
         async with joined_node(
-            settings, joining, RealClock(), lambda why: announce(f"The node is waiting for a server: {why}")
+            settings, joining, RealClock(), lambda why: announce(options, f"The node is waiting for a server: {why}")
         ) as node:
-            announce(f"{node.name} has joined the cluster at {node.server}")
+            announce(options, f"{node.name} has joined the cluster at {node.server}")
             yield
 
     serve_until_stopped(running)

@@ -1,11 +1,10 @@
 """`kubette apply`, `get`, `logs`, `delete` and `history`. The server does the work: these only ask and print."""
 
 import argparse
-import functools
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,7 +14,8 @@ from kubette.api.objects import Key, Object, dig, is_terminating, name_of, names
 from kubette.api.request import Options, Request
 from kubette.api.status import ApiError, NotFound
 from kubette.base.errors import UserError
-from kubette.cli.connection import Connection
+from kubette.cli.connection import Connection, command
+from kubette.cli.output import print_aligned, print_json
 from kubette.schema.bodies import dump_yaml
 from kubette.testing.history import describe_change, describe_owners
 from kubette.testing.manifests import FOUNDATIONS, apply_request, parse_manifest, read_manifest
@@ -23,17 +23,6 @@ from kubette.testing.names import Served, find_resource, resource_of
 
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _FOUNDATION_SECONDS = 5
-
-
-def command(body: Callable[[Connection, argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:
-    @functools.wraps(body)
-    def run(options: argparse.Namespace) -> None:
-        try:
-            body(Connection(options), options)
-        except (ApiError, LookupError, ValueError) as error:
-            raise UserError(str(error)) from None
-
-    return run
 
 
 def _manifests(names: Sequence[str]) -> list[Object]:
@@ -109,7 +98,7 @@ def get(server: Connection, options: argparse.Namespace) -> None:
     if options.output == "name":
         print("".join(f"{obj['kind'].lower()}/{name_of(obj)}\n" for obj in objects), end="")
     elif options.output == "json":
-        print(msgspec.json.format(msgspec.json.encode(whole), indent=4).decode())
+        print_json(whole)
     elif options.output == "yaml":
         print(dump_yaml(whole).decode(), end="")
 
@@ -126,14 +115,6 @@ def _print_table(table: Object, served: Served, key: Key, options: argparse.Name
         cells = ["" if row["cells"][index] is None else str(row["cells"][index]) for index in shown]
         rows.append([namespace_of(row["object"])] * spans + cells)
     print_aligned(rows)
-
-
-def print_aligned(rows: Sequence[Sequence[str]]) -> None:
-    # What others wrote into an object must not steer the terminal.
-    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 @command

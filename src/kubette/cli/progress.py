@@ -4,15 +4,9 @@ import shutil
 import time
 from typing import TextIO
 
+from kubette.cli.output import in_units
+
 _WIDTH, _FRAME_SECONDS = 30, 0.1
-
-
-def in_units(size: float) -> str:
-    """Bytes, as Docker counts them."""
-    units = ["B", "kB", "MB", "GB", "TB"]
-    while size >= 999.5 and len(units) > 1:
-        size, units = size / 1000, units[1:]
-    return f"{size:.3g} {units[0]}"
 
 
 class Bars:

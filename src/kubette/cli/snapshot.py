@@ -3,7 +3,7 @@
 import argparse
 import asyncio
 
-from kubette.cli.stores import store_settings
+from kubette.cli.settings import store_settings
 from kubette.cluster.backups import restore_cluster, save_cluster
 from kubette.cluster.settings import Settings
 

@@ -16,8 +16,8 @@ from kubette.api.status import NotFound
 from kubette.api.timestamps import format_time
 from kubette.base.clock import system_time
 from kubette.base.errors import UserError
-from kubette.cli.connection import Connection
-from kubette.cli.objects import command, print_aligned
+from kubette.cli.connection import Connection, command
+from kubette.cli.output import print_aligned
 from kubette.cluster.addresses import host_and_port
 from kubette.cluster.joining.token import Token
 from kubette.network.settings import HOST_ADDRESSES

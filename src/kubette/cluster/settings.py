@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kubette.base.features import EMULATED_VERSIONS, enabled_gates
-from kubette.node.images.access import RegistryOptions
+
+if TYPE_CHECKING:
+    from kubette.node.images.access import RegistryOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,9 @@ class Settings:
     """Whether a CRI node may put its rules for Services, DNS and policies in the machine's own firewall."""
     image_archives: tuple[Path, ...] = ()
     cdi_spec_dirs: tuple[Path, ...] = (Path("/etc/cdi"), Path("/var/run/cdi"))
-    registries: RegistryOptions = field(default_factory=RegistryOptions)
+    hosts_dir: Path | None = None
+    image_credential_provider_config: Path | None = None
+    image_credential_provider_bin_dir: Path | None = None
     api_only: bool = False
     controllers: tuple[str, ...] = ("*",)
     """In upstream's syntax: `*` is all, `name` turns one on and `-name` off."""
@@ -64,3 +68,9 @@ class Settings:
     def gates(self) -> frozenset[str]:
         """The feature gates that are on."""
         return enabled_gates(self.feature_gates, self.emulated_version)
+
+    @property
+    def registries(self) -> "RegistryOptions":
+        from kubette.node.images.access import RegistryOptions
+
+        return RegistryOptions(*(getattr(self, name) for name in RegistryOptions._fields))

@@ -1,0 +1,25 @@
+"""How commands print tables, JSON and sizes."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+
+def print_aligned(rows: Sequence[Sequence[str]]) -> None:
+    # What others wrote into an object must not steer the terminal.
+    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value), indent=4).decode())
+
+
+def in_units(size: float) -> str:
+    """Bytes, as Docker counts them."""
+    units = ["B", "kB", "MB", "GB", "TB"]
+    while size >= 999.5 and len(units) > 1:
+        size, units = size / 1000, units[1:]
+    return f"{size:.3g} {units[0]}"
