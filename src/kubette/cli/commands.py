@@ -23,7 +23,10 @@ class Group(NamedTuple):
 
 _IMAGE = {
     "load": Command(
-        "load images from an archive that docker save or an OCI tool wrote", "image:load", flags.image_load, ("app.tar",)
+        "load images from an archive that docker save or an OCI tool wrote",
+        "image:load",
+        flags.image_load,
+        ("app.tar",),
     ),
     "list": Command("show the images that are here", "image:show", flags.data_dir, ("",)),
     "pull": Command("fetch images from their registries", "image:pull", flags.image_pull, ("nginx:1.27 redis",)),
@@ -85,7 +88,9 @@ KUBETTE = Group(
             flags.run,
             ("-- kubectl get nodes", "--nodes 3 -f crds/ -- go test ./..."),
         ),
-        "apply": Command("create or update objects", "objects:apply", flags.apply, ("-f web.yaml", "-f deploy/ -n shop")),
+        "apply": Command(
+            "create or update objects", "objects:apply", flags.apply, ("-f web.yaml", "-f deploy/ -n shop")
+        ),
         "get": Command(
             "show objects", "objects:get", flags.get, ("pods -l app=web", "deployment/web -o yaml", "events -A")
         ),

@@ -15,7 +15,9 @@ from kubette.cluster.data_dir import DataDir
 def up(options: argparse.Namespace) -> None:
     settings = server_settings(options)
     if DataDir(options.data_dir).identity.exists():
-        raise UserError(f"{options.data_dir} belongs to a joined node. Run `kubette join`, or choose another --data-dir")
+        raise UserError(
+            f"{options.data_dir} belongs to a joined node. Run `kubette join`, or choose another --data-dir"
+        )
     if options.detach and not options.detached:
         launch_detached(options.words)
         return

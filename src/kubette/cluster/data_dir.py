@@ -40,6 +40,10 @@ class DataDir:
         self.log = path / "kubette.log"
         self._lock, self._pid, self._pid_lock = path / "lock", path / "pid", path / "pid.lock"
 
+    def database_files(self) -> list[Path]:
+        """The database and SQLite's two files beside it, as far as they exist."""
+        return [path for end in ("", "-wal", "-shm") if (path := Path(f"{self.database}{end}")).exists()]
+
     def prepare(self) -> None:
         """Create it, or check that this kubette can read what is there."""
         if self.path.exists() and not self.path.is_dir():

@@ -17,7 +17,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object
@@ -35,25 +35,26 @@ from kubette.cluster.presence import Presence, server_presence
 from kubette.cluster.runtimes import disk_at, real_runtimes
 from kubette.cluster.site import Site
 from kubette.cluster.static_pods import read_static_pod
-from kubette.node.agent import Agent
 from kubette.node.commons import Commons
-from kubette.node.endpoint import Endpoint
-from kubette.node.host import Host
 from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
 from kubette.node.node_status import NodeSpec
 from kubette.node.runtime import Runtime
-from kubette.node.simulated.host import SimulatedHost
 from kubette.node.simulated.machine import parse_machine, plain_machine
 from kubette.node.simulated.runtime import SavedRuntime, SimulatedRuntime
 from kubette.node.simulated.scripts import Scripts
 from kubette.rules.identities import node_user
 from kubette.rules.node_labels import is_reserved
 
+# A cluster without nodes does not load the agent.
+if TYPE_CHECKING:
+    from kubette.node.agent import Agent
+    from kubette.node.host import Host
+
 _BATCH = 16
 
 
 class _Node(NamedTuple):
-    agent: Agent
+    agent: "Agent"
     link: Link
 
 
@@ -72,14 +73,16 @@ class Nodes:
     def names(self) -> list[str]:
         return list(self._nodes)
 
-    def agent(self, name: str) -> Agent:
+    def agent(self, name: str) -> "Agent":
         return self._node(name).agent
 
     async def add(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> None:
         """Run another simulated node."""
         await self.run(spec, self.simulate(spec, saved))
 
-    def simulate(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> Host:
+    def simulate(self, spec: NodeSpec, saved: SavedRuntime | None = None) -> "Host":
+        from kubette.node.simulated.host import SimulatedHost
+
         def find_pod(key: Key) -> Object | None:
             return self.agent(spec.name).find_pod(key)
 
@@ -93,13 +96,16 @@ class Nodes:
         self._tasks.on_close(runtime.close)
         return SimulatedHost(runtime, self.scripts)
 
-    async def run(self, spec: NodeSpec, host: Host) -> None:
+    async def run(self, spec: NodeSpec, host: "Host") -> None:
         """Run an agent on a host. On return its Node is Ready."""
         await self.register(spec, host)
         await self.agent(spec.name).take_over()
 
-    async def register(self, spec: NodeSpec, host: Host) -> None:
+    async def register(self, spec: NodeSpec, host: "Host") -> None:
         """The first half of `run`: the Node is Ready, and its pods still wait."""
+        from kubette.node.agent import Agent
+        from kubette.node.endpoint import Endpoint
+
         if spec.name in self._nodes:
             raise ValueError(f"there is a node {spec.name} already")
         if any(map(is_reserved, spec.labels)):
@@ -248,7 +254,7 @@ async def _in_batches(job: Callable[[NodeSpec], Awaitable[None]], specs: Sequenc
                 raise error
 
 
-def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> Host:
+def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> "Host":
     from kubette.node.real_host import RealHost
 
     root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -1,6 +1,7 @@
 """A whole cluster, from start to stop."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -17,15 +18,20 @@ from kubette.cluster.addresses import advertised_address, host_and_port, local_a
 from kubette.cluster.components import start_controllers, start_scheduler
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.data_dir import DataDir
+from kubette.cluster.head_start import head_start
 from kubette.cluster.kubeconfig import read_kubeconfig, renew_kubeconfig, write_kubeconfig
 from kubette.cluster.nodes import Nodes, running_nodes
 from kubette.cluster.renewal import keep_renewed
 from kubette.cluster.serving import bind, serving
 from kubette.cluster.settings import Settings
-from kubette.cluster.stores import opened_store
+from kubette.cluster.stores import measure_store, opened_store
 from kubette.rules.identities import MASTERS
 
+log = logging.getLogger(__name__)
+
 ADMIN = User("kubette-admin", (MASTERS,))
+# Whoever waits for the kubeconfig connects within this time, and need not queue behind the remaining controllers.
+_FIRST_CLIENT_SECONDS = 0.03
 
 
 class RunningCluster(NamedTuple):
@@ -48,10 +54,13 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
         bound = stack.enter_context(bind(settings.port, settings.bind))
         host, port = advertised_address(settings), bound.getsockname()[1]
         url = f"https://{host_and_port(local_address(settings), port)}"
+        if data_dir:
+            await stack.enter_async_context(head_start(settings, data_dir))
         store, keys = await stack.enter_async_context(opened_store(settings))
 
         audit = stack.enter_context(AuditLog(settings.audit_log, clock)) if settings.audit_log else None
         plane = ControlPlane(settings, store, keys, clock, await stack.enter_async_context(Tasks()), audit)
+        measure_store(plane.metrics, store, settings)
         try:
             await plane.start(host, port)
         except ApiError as error:  # Start-up writes too, so a full disk can stop it.
@@ -69,5 +78,6 @@ async def running_cluster(settings: Settings, clock: Clock) -> AsyncIterator[Run
             write_kubeconfig(settings.kubeconfig, url, keys.authority.certificate, first := issue())
             renew = partial(renew_kubeconfig, settings.kubeconfig, keys.authority.certificate)
             keep_renewed("the kubeconfig", first, issue, renew, await stack.enter_async_context(Tasks()))
-        ready.set()
+        log.info("serving at %s, with %d node(s)", url, len(nodes.names))
+        asyncio.get_running_loop().call_later(_FIRST_CLIENT_SECONDS, ready.set)
         yield RunningCluster(url, admin, plane, nodes)

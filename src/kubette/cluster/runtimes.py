@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from ipaddress import ip_address
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubette.base.deputy import remove_tree
 from kubette.base.netns import NodeNetwork
@@ -23,8 +23,10 @@ from kubette.node.images import ImageStore
 from kubette.node.kubelet_config import KubeletConfig
 from kubette.node.oci.support import Unavailable, limitations, why_unavailable
 from kubette.node.runtime import Runtime
-from kubette.node.volumes.disk import Disk
 from kubette.node.volumes.mounted import unmount_below
+
+if TYPE_CHECKING:
+    from kubette.node.volumes.disk import Disk
 
 log = logging.getLogger(__name__)
 
@@ -171,15 +173,17 @@ def _drop_memory(data_dir: DataDir) -> None:
         disk.close()
 
 
-def disk_at(directory: Path) -> Disk:
+def disk_at(directory: Path) -> "Disk":
     if sys.platform == "win32":
         from kubette.node.windows.disk import WindowsDisk
 
         return WindowsDisk(directory)
+    from kubette.node.volumes.disk import Disk
+
     return Disk(directory)
 
 
-def _disks(data_dir: DataDir) -> list[Disk]:
+def _disks(data_dir: DataDir) -> list["Disk"]:
     """A data directory may be a project's own, with other folders in `volumes`."""
     return [disk_at(pods.parent) for pods in data_dir.volumes.glob("*/pods")]
 

@@ -15,6 +15,7 @@ from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
+from kubette.base.netns import family_of
 from kubette.base.pki import Authority, Credential, present
 from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import advertised_address, host_and_port, local_address
@@ -30,8 +31,7 @@ _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", 
 
 def bind(port: int, host: str = LOOPBACK) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        return socket.create_server((host, port), family=family_of(host), dualstack_ipv6=host == "::")
     except OSError as error:
         why = (error.strerror or str(error)).partition(" (while")[0]
         advice = "--bind" if error.errno == errno.EADDRNOTAVAIL else "--port, or 0 for any"

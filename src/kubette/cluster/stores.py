@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from kubette.base.errors import UserError
+from kubette.base.metrics import Labels, Metrics
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.keys import Keys, load_keys, local_pems, read_keys
 from kubette.cluster.settings import Settings
@@ -41,6 +42,25 @@ async def opened_store(settings: Settings) -> AsyncIterator[tuple[MemoryStore, K
         yield store, keys
     finally:
         await store.close()
+
+
+def measure_store(metrics: Metrics, store: MemoryStore, settings: Settings) -> None:
+    """`kubette status` reads these."""
+
+    def counts() -> dict[Labels, float]:
+        return {(resource,): len(records) for resource, records in store.everything().items()}
+
+    def object_bytes() -> dict[Labels, float]:
+        return {(): sum(len(record.data) for records in store.everything().values() for record in records)}
+
+    def file_bytes() -> dict[Labels, float]:
+        if settings.etcd or not settings.data_dir:
+            return {}
+        return {("sqlite",): sum(file.stat().st_size for file in DataDir(settings.data_dir).database_files())}
+
+    metrics.gauge("apiserver_storage_objects", "Stored objects.", counts, "resource")
+    metrics.gauge("kubette_storage_object_bytes", "The size of all stored objects, as JSON.", object_bytes)
+    metrics.gauge("apiserver_storage_size_bytes", "The size of the database's files.", file_bytes, "storage_cluster_id")
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple, TypeAlias
-from zoneinfo import ZoneInfo
 
 from kubette.api.timestamps import parse_duration
 from kubette.base.clock import Instant
@@ -94,6 +93,8 @@ Schedule: TypeAlias = Interval | Calendar
 
 def time_zone(name: str) -> tzinfo:
     """A zone of the IANA database, or ValueError."""
+    from zoneinfo import ZoneInfo
+
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -54,22 +54,35 @@ class Helper:
     @asynccontextmanager
     async def running(cls, directory: Path, hostname: str) -> AsyncIterator[Self]:
         """Adopt the directory's helper or start one. On leaving, stop it with all that runs on the node."""
-        helper = cls(directory, hostname)
-        try:
+        async with aclosing(cls(directory, hostname)) as helper:
             await helper._adopt_or_start()
             yield helper
+
+    @classmethod
+    @asynccontextmanager
+    async def launched(cls, directory: Path, hostname: str) -> AsyncIterator[None]:
+        """Start one for `running` to find, without waiting for it. One that may be there already is left alone."""
+        async with AsyncExitStack() as stack:
+            if not (directory / SOCKET).exists():
+                helper = await stack.enter_async_context(aclosing(cls(directory, hostname)))
+                with await helper._stop() as lock:
+                    helper._start(lock)
+            yield
+
+    async def aclose(self) -> None:
+        try:
+            (await self._stop()).close()
         finally:
-            try:
-                (await helper._stop()).close()
-            finally:
-                os.close(helper._directory_descriptor)
-                helper._directory_descriptor = -1
+            os.close(self._directory_descriptor)
+            self._directory_descriptor = -1
 
     async def _adopt_or_start(self) -> None:
+        hello: dict[str, Any] = {}
         with suppress(HelperGone):
             hello = await self.call("hello")
-            self.adopted = hello["protocol"] == PROTOCOL
-        if not self.adopted:
+        if hello.get("protocol") == PROTOCOL:
+            self.adopted = not hello.get("unused")
+        else:
             with await self._stop() as lock:
                 self._start(lock)
             try:

@@ -24,7 +24,7 @@ class Server:
         self._waiting: dict[int, list[socket.socket]] = {}
         self._tagged: dict[str, int] = {}
         self._orphans: dict[int, int] = {}
-        self._stopping = False
+        self._stopping = self._greeted = False
 
     def serve(self) -> None:
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -66,7 +66,9 @@ class Server:
             elif operation == "wait_for_orphan":
                 self._wait_for_orphan(caller, **arguments)
             elif operation == "hello":
-                _reply(caller, {"protocol": PROTOCOL, "cgroups": self._cgroups, "running": list(self._tagged)})
+                state = {"cgroups": self._cgroups, "running": list(self._tagged), "unused": not self._greeted}
+                self._greeted = True
+                _reply(caller, {"protocol": PROTOCOL, **state})
             elif operation == "stop":
                 self._stop()
                 _reply(caller, {})
