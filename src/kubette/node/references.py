@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubette.api.ids import SECRETS, ResourceId
 from kubette.api.objects import Key, Object, dig
+from kubette.control.cache import Cache
 from kubette.control.informers import Informer
 from kubette.control.reconciler import Context
 
@@ -56,7 +57,7 @@ class References:
 
     def _watch(self, resource: ResourceId, key: Key) -> _Watched:
         client, clock, tasks = self._context.client, self._context.clock, self._context.tasks
-        informer = Informer(client, clock, resource, key.namespace, f"metadata.name={key.name}")
+        informer = Informer(client, clock, Cache(), resource, key.namespace, f"metadata.name={key.name}")
         watched = _Watched(informer, tasks.spawn(informer.run(), f"informer of {resource} {key}"), {})
 
         def tell(_: Object | None, new: Object | None) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from kubette.api.ids import SECRETS
 from kubette.api.objects import Key, Object, dig
 from kubette.base.pki import Authority, Credential, present
+from kubette.control.cache import Cache
 from kubette.control.informers import Informer
 from kubette.control.reconciler import Context
 
@@ -40,7 +41,7 @@ class Certificates:
 
     async def _watch(self, key: Key) -> None:
         informer = Informer(
-            self._context.client, self._context.clock, SECRETS, key.namespace, f"metadata.name={key.name}"
+            self._context.client, self._context.clock, Cache(), SECRETS, key.namespace, f"metadata.name={key.name}"
         )
         informer.cache.observe(lambda _, secret: self._load(key, secret))
         await informer.run()
