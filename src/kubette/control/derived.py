@@ -91,11 +91,15 @@ class Selection(dict[Key, _T]):
             listener(before, after)
 
 
-def shared_labels(obj: Object) -> Mapping[str, str]:
-    """For projections: one copy serves all the replicas of a workload."""
-    return _labels(*obj["metadata"].get("labels", {}).items())
+def shared(mapping: Mapping[str, _V]) -> Mapping[str, _V]:
+    """For projections: one copy of their labels, or of their owner, serves all the replicas of a workload."""
+    return _shared(*mapping.items())
 
 
 @lru_cache(maxsize=4096)
-def _labels(*items: tuple[str, str]) -> Mapping[str, str]:
+def _shared(*items: tuple[str, Any]) -> Mapping[str, Any]:
     return dict(items)
+
+
+def shared_labels(obj: Object) -> Mapping[str, str]:
+    return _shared(*obj["metadata"].get("labels", {}).items())

@@ -52,7 +52,8 @@ class Usages:
     async def of(self, resource: ResourceId) -> Usage:
         usage = self._followed.get(resource)
         if usage is None or usage.informer.stopped:
-            usage = self._followed[resource] = Usage(self._informers.informer(resource), str(resource), self._changed)
-        while not (usage.informer.synced or usage.informer.stopped):
-            await usage.informer.progress()
+            with self._informers.gradually():
+                usage = Usage(self._informers.informer(resource), str(resource), self._changed)
+            self._followed[resource] = usage
+        await usage.informer.started()
         return usage

@@ -1,7 +1,9 @@
 """Works out how many evictions each PodDisruptionBudget allows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, TypeAlias
+
+import msgspec
 
 from kubette.api.conditions import condition_of, set_condition
 from kubette.api.ids import POD_DISRUPTION_BUDGETS, PODS, REPLICA_SETS
@@ -12,7 +14,6 @@ from kubette.api.objects import (
     is_terminating,
     key_of,
     labels_of,
-    name_of,
     namespace_of,
     put,
     uid_of,
@@ -21,9 +22,11 @@ from kubette.api.selectors import Selector
 from kubette.api.status import ApiError, NotFound
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
+from kubette.control.derived import shared
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
-from kubette.controllers.targets import offered_labels, read_scale, selected, sought_labels
+from kubette.controllers.targets import ByLabels, BySelector, read_scale
+from kubette.controllers.workloads.pod_control import REST_PER_POD
 from kubette.controllers.workloads.templates import scaled
 from kubette.rules.pods import is_active, is_ready
 
@@ -31,23 +34,23 @@ from kubette.rules.pods import is_active, is_ready
 _PATIENCE = 120
 
 
-class Member(NamedTuple):
+Reference: TypeAlias = Mapping[str, Any]
+
+
+class Member(msgspec.Struct, frozen=True, gc=False):
     name: str
-    owner: Object | None
+    owner: Reference | None
     terminating: bool
     ready: bool
 
 
-def _member(pod: Object) -> Member:
-    return Member(name_of(pod), controller_of(pod), is_terminating(pod), is_ready(pod))
+def _member(key: Key, pod: Object) -> Member:
+    owner = controller_of(pod)
+    return Member(key.name, owner and shared(owner), is_terminating(pod), is_ready(pod))
 
 
 def _selector(budget: Object) -> Selector:
     return Selector.of(budget["spec"].get("selector"))
-
-
-def _sought(budget: Object) -> list[tuple[str, ...]]:
-    return sought_labels(namespace_of(budget), _selector(budget))[:1]
 
 
 def needs_scale(spec: Object) -> bool:
@@ -95,7 +98,8 @@ class DisruptionBudgets(Reconciler):
         super().__init__(context)
         self._budgets, self._pods = self.informers[POD_DISRUPTION_BUDGETS], self.informers[PODS]
         self._replica_sets = self.informers[REPLICA_SETS]
-        self._seekers, self._selectors = self._budgets.index(_sought), self._budgets.view(_selector)
+        self._seekers, self._by_labels = BySelector(self._budgets, _selector), ByLabels(self._pods)
+        self._members = self._pods.select(_member)
         self._stale_marks = StaleDisruptionMarks(context)
 
     def start(self) -> None:
@@ -104,19 +108,17 @@ class DisruptionBudgets(Reconciler):
 
     def triggers(self) -> Iterable[Trigger]:
         def matters(old: Object, new: Object) -> bool:
-            return bool(self._budgets) and (labels_of(old), _member(old)) != (labels_of(new), _member(new))
+            key = key_of(new)
+            return labels_of(old) != labels_of(new) or _member(key, old) != self._members[key]
 
-        return own(POD_DISRUPTION_BUDGETS), Trigger(PODS, self._budgets_of, matters)
-
-    def _budgets_of(self, pod: Object) -> Iterable[Key]:
-        seekers = (key for offer in offered_labels(pod) for key in self._seekers.keys(offer))
-        return (key for key in seekers if self._selectors[key].matches(labels_of(pod)))
+        return own(POD_DISRUPTION_BUDGETS), Trigger(PODS, self._seekers.selecting, matters)
 
     async def reconcile(self, key: Key) -> Instant | None:
         if (budget := self._budgets.get(key)) is None:
             return None
-        members, now = self._pods.view(_member), self.clock.now()
-        pods = [members[pod] for pod in selected(self._pods, key.namespace, self._selectors[key])]
+        pods = [self._members[pod] for pod in self._by_labels.matching(key.namespace, self._seekers.selectors[key])]
+        self.queue.rest(key, REST_PER_POD * len(pods))
+        now = self.clock.now()
         if not pods:
             self.events.normal(budget, "NoPods", "No matching pods found")
         try:
@@ -147,13 +149,13 @@ class DisruptionBudgets(Reconciler):
         workloads = {top["uid"]: top for top in (self._workload(namespace, owner) for owner in owners.values())}
         return sum([await self._replicas(namespace, workload) for workload in workloads.values()])
 
-    def _workload(self, namespace: str, owner: Object) -> Object:
+    def _workload(self, namespace: str, owner: Reference) -> Reference:
         """The ReplicaSets of a Deployment count as that Deployment."""
         replica_set = self._replica_sets.get(Key(namespace, owner["name"]))
         above = controller_of(replica_set) if replica_set and uid_of(replica_set) == owner["uid"] else None
         return above if above and above["kind"] == "Deployment" else owner
 
-    async def _replicas(self, namespace: str, workload: Object) -> int:
+    async def _replicas(self, namespace: str, workload: Reference) -> int:
         gone = f"{workload['kind']} {workload['name']} is gone, or does not implement the scale subresource"
         try:
             _, scale = await read_scale(self, namespace, workload)

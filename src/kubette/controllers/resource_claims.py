@@ -77,16 +77,17 @@ class ResourceClaims(Reconciler):
     def triggers(self) -> Iterable[Trigger]:
         self._pods, self._claims = self.informers[PODS], self.informers[RESOURCE_CLAIMS]
         self._by_pod = self._claims.index(_pods_of)
+        by_claim, by_template = self._pods.index(device_claims_of), self._pods.index(_templates_of)
 
         def of_pod(pod: Object) -> list[Key]:
             own = [_pod_key(key_of(pod))] if "resourceClaims" in pod["spec"] else []
             return own + self._by_pod.keys(uid_of(pod))
 
         def of_claim(claim: Object) -> list[Key]:
-            return [key_of(claim), *map(_pod_key, self._pods.index(device_claims_of).keys(key_of(claim)))]
+            return [key_of(claim), *map(_pod_key, by_claim.keys(key_of(claim)))]
 
         def of_template(template: Object) -> Iterable[Key]:
-            return map(_pod_key, self._pods.index(_templates_of).keys(key_of(template)))
+            return map(_pod_key, by_template.keys(key_of(template)))
 
         return Trigger(PODS, of_pod), Trigger(RESOURCE_CLAIMS, of_claim), Trigger(RESOURCE_CLAIM_TEMPLATES, of_template)
 

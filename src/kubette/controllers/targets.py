@@ -1,35 +1,68 @@
-"""Finds what a budget or an autoscaler refers to: pods by any selector, and the scale of any kind."""
+"""Finds what a workload, a budget or an autoscaler refers to: objects by any selector, and the scale of any kind."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
+import msgspec
+
 from kubette.api.ids import ResourceId
-from kubette.api.objects import Key, Object, labels_of, namespace_of
+from kubette.api.objects import Key, Object, controller_of, labels_of, namespace_of
 from kubette.api.selectors import Selector
 from kubette.api.status import NotFound
 from kubette.control.cache import Cache
+from kubette.control.derived import shared_labels
 from kubette.control.reconciler import Reconciler
 
 
-def offered_labels(obj: Object) -> list[tuple[str, ...]]:
-    """For `Cache.index`: an object's namespace, alone and with each of its labels."""
-    return [(namespace_of(obj), *label) for label in ((), *labels_of(obj).items())]
+class _Labelled(msgspec.Struct, frozen=True, gc=False):
+    namespace: str
+    labels: Mapping[str, str]
 
 
-def sought_labels(namespace: str, selector: Selector) -> list[tuple[str, ...]]:
-    """What each object that the selector matches has among its `offered_labels`."""
+def _labelled(key: Key, obj: Object) -> _Labelled:
+    return _Labelled(key.namespace, shared_labels(obj))
+
+
+def _orphan(key: Key, obj: Object) -> _Labelled | None:
+    return None if controller_of(obj) else _labelled(key, obj)
+
+
+def _offered(obj: _Labelled) -> list[tuple[str, ...]]:
+    """An object's namespace, alone and with each of its labels."""
+    return [(obj.namespace, *label) for label in ((), *obj.labels.items())]
+
+
+def _sought(namespace: str, selector: Selector) -> list[tuple[str, ...]]:
+    """What each object that the selector matches has among what it offers."""
     return [(namespace, *label) for label in selector.pinned().items() or ((),)]
 
 
-def selected(cache: Cache, namespace: str, selector: Selector) -> list[Key]:
-    """The index is built on first use, so a cluster that needs none pays nothing."""
-    index = cache.index(offered_labels)
-    labels: Mapping[Key, Mapping[str, str]] = cache.view(labels_of)
-    rarest = min(sought_labels(namespace, selector), key=index.count)
-    return [key for key in index.keys(rarest) if selector.matches(labels[key])]
+class ByLabels:
+    """Finds the objects that a selector matches: among all, or among those without a controller."""
+
+    def __init__(self, cache: Cache, *, orphans: bool = False) -> None:
+        self._objects = cache.select(_orphan if orphans else _labelled)
+        self._index = self._objects.index(_offered)
+
+    def matching(self, namespace: str, selector: Selector) -> list[Key]:
+        rarest = min(_sought(namespace, selector), key=self._index.count)
+        return [key for key in self._index.keys(rarest) if selector.matches(self._objects[key].labels)]
 
 
-async def read_scale(controller: Reconciler, namespace: str, reference: Object) -> tuple[ResourceId, Object]:
+class BySelector:
+    """Finds the objects whose selector matches another."""
+
+    def __init__(self, cache: Cache, selector_of: Callable[[Object], Selector]) -> None:
+        self.selectors = cache.view(selector_of)
+        self._index = cache.index(lambda obj: _sought(namespace_of(obj), selector_of(obj))[:1])
+
+    def selecting(self, obj: Object) -> Iterable[Key]:
+        labels = labels_of(obj)
+        seekers = (key for offer in _offered(_Labelled(namespace_of(obj), labels)) for key in self._index.keys(offer))
+        return [key for key in seekers if self.selectors[key].matches(labels)]
+
+
+async def read_scale(controller: Reconciler, namespace: str, reference: Mapping[str, str]) -> tuple[ResourceId, Object]:
     """At the version that the reference names or, if that has no scale, at the one that its group prefers."""
     api_version, key = reference.get("apiVersion", ""), Key(namespace, reference["name"])
     group, _, version = api_version.rpartition("/")

@@ -15,7 +15,7 @@ from kubette.controllers.autoscaling.behavior import LONGEST_MEMORY, limited, st
 from kubette.controllers.autoscaling.metric_apis import MetricApis
 from kubette.controllers.autoscaling.proposals import Proposal, Proposer, metric_status
 from kubette.controllers.autoscaling.replicas import MetricError, Tolerance
-from kubette.controllers.targets import read_scale, selected
+from kubette.controllers.targets import ByLabels, read_scale
 
 _PERIOD = 15
 _MESSAGES = {
@@ -79,6 +79,7 @@ class Autoscalers(Reconciler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._autoscalers, self._pods = self.informers[HORIZONTAL_POD_AUTOSCALERS], self.informers[PODS]
+        self._by_labels = ByLabels(self._pods)
         self._memories: dict[Key, _Memory] = {}
         self._selectors: dict[str, dict[Key, Selector]] = {}
 
@@ -154,7 +155,7 @@ class Autoscalers(Reconciler):
             this.fail("ScalingActive", "InvalidSelector", f"the HPA target's scale has no usable selector: {error}")
             return None
         self._selectors.setdefault(key.namespace, {})[key] = selector
-        pods = [self._pods[pod] for pod in selected(self._pods, key.namespace, selector)]
+        pods = [self._pods[pod] for pod in self._by_labels.matching(key.namespace, selector)]
         if len(claims := self._claimants(key.namespace, pods)) > 1:
             why = f"pods by selector {selector} are controlled by multiple HPAs: [{' '.join(map(str, claims))}]"
             this.fail("ScalingActive", "AmbiguousSelector", why)

@@ -8,11 +8,14 @@ from kubette.api.ids import NAMESPACES, PODS
 from kubette.api.objects import Key, Object, dig, finalizers_of, is_terminating, namespace_of
 from kubette.api.status import ApiError, NotFound
 from kubette.base.clock import Instant
+from kubette.control.decoding import metadata_only
 from kubette.control.discovery import Kind
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 
 _FINALIZER = "kubernetes"
+# Each run lists all that remains.
+_REST_PER_OBJECT = 500e-6
 # Each condition, with its reason and message while all is well.
 _CONDITIONS = {
     "NamespaceDeletionDiscoveryFailure": ("ResourcesDiscovered", "All resources successfully discovered"),
@@ -53,9 +56,8 @@ class NamespaceController(Reconciler):
 
         if kind not in self._awaited:
             self._awaited.add(kind)
-            self.follow(
-                Trigger(kind.resource, its_namespace, lambda old, new: finalizers_of(old) != finalizers_of(new))
-            )
+            with self.informers.gradually():
+                self.follow(Trigger(kind.resource, its_namespace, _differ_in_finalizers))
         elif self.informers.informer(kind.resource).synced:
             return
         # What went before the watch began is never seen going.
@@ -82,6 +84,7 @@ class NamespaceController(Reconciler):
                 continue
             except ApiError as error:
                 failures.append(error)
+        self.queue.rest(key, _REST_PER_OBJECT * sum(map(len, remaining.values())))
         status = _status(namespace["status"], remaining, failures, self.clock.now())
         namespace = await self.client.update_status(NAMESPACES, namespace, status)
         if failures:
@@ -92,11 +95,18 @@ class NamespaceController(Reconciler):
 
     async def _empty(self, kind: Kind, namespace: str) -> list[Object]:
         """Returns what is still there."""
-        objects = await self.client.list(kind.resource, namespace)
+        objects = await self._list(kind, namespace)
         if all(map(is_terminating, objects)):
             return objects
         await self.client.delete_collection(kind.resource, namespace)
-        return await self.client.list(kind.resource, namespace)
+        return await self._list(kind, namespace)
+
+    async def _list(self, kind: Kind, namespace: str) -> list[Object]:
+        return list(map(metadata_only, (await self.client.listing(kind.resource, namespace)).documents))
+
+
+def _differ_in_finalizers(old: Object, new: Object) -> bool:
+    return finalizers_of(old) != finalizers_of(new)
 
 
 def _status(status: Object, remaining: dict[Kind, list[Object]], failures: list[ApiError], now: Instant) -> Object:

@@ -1,21 +1,25 @@
 """The pods behind each Service, found through indexes from either side."""
 
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
+
+import msgspec
 
 from kubette.api.conditions import condition_of
 from kubette.api.ids import PODS, SERVICES
-from kubette.api.objects import Key, Object, dig, is_terminating, key_of, labels_of, name_of, namespace_of, uid_of
+from kubette.api.objects import Key, Object, is_terminating, key_of, labels_of, name_of, uid_of
+from kubette.control.derived import shared_labels
 from kubette.control.informers import Informers
-from kubette.control.triggers import Trigger
 from kubette.rules.containers import is_sidecar
-from kubette.rules.pods import is_finished, is_ready, node_name_of
+from kubette.rules.pods import is_finished, node_name_of
 
 HEADLESS = "service.kubernetes.io/headless"
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
 
 
-class Backend(NamedTuple):
+class Backend(msgspec.Struct, frozen=True, gc=False):
     """All that endpoints depend on in a pod."""
 
     key: Key
@@ -59,30 +63,30 @@ def family_of(ip: str) -> str:
     return "IPv4" if "." in ip else "IPv6"
 
 
-def _ips(pod: Object) -> tuple[str, ...]:
-    """None, once it has finished."""
-    return () if is_finished(pod) else tuple(each["ip"] for each in dig(pod, "status", "podIPs", default=()))
-
-
-def _backend(pod: Object) -> Backend | None:
-    if not (ips := _ips(pod)):
+def _backend(key: Key, pod: Object) -> Backend | None:
+    if not (addresses := pod["status"].get("podIPs")) or is_finished(pod):
         return None
-    spec = pod["spec"]
+    spec, ready = pod["spec"], condition_of(pod, "Ready") or {}
     sidecars = [each for each in spec.get("initContainers", ()) if is_sidecar(each)]
     ports = [port for container in (*spec["containers"], *sidecars) for port in container.get("ports", ())]
     return Backend(
-        key_of(pod),
+        key,
         uid_of(pod),
-        labels_of(pod),
-        ips,
-        is_ready(pod),
+        shared_labels(pod),
+        tuple([each["ip"] for each in addresses]),
+        ready.get("status") == "True",
         is_terminating(pod),
-        dig(condition_of(pod, "Ready"), "lastTransitionTime", default=""),
-        node_name_of(pod),
+        ready.get("lastTransitionTime") or "",
+        sys.intern(node_name_of(pod)),
         spec.get("hostname", ""),
         spec.get("subdomain", ""),
-        tuple((port["name"], port["protocol"], port["containerPort"]) for port in ports if "name" in port),
+        _shared(*[(port["name"], port["protocol"], port["containerPort"]) for port in ports if "name" in port]),
     )
+
+
+@lru_cache(maxsize=1024)
+def _shared(*ports: tuple[str, str, int]) -> tuple[tuple[str, str, int], ...]:
+    return ports
 
 
 def selector_of(service: Object) -> Mapping[str, str]:
@@ -95,47 +99,60 @@ def inherited_labels(service: Object) -> dict[str, str]:
     return labels | {HEADLESS: ""} if service["spec"].get("clusterIP") == "None" else labels
 
 
-def ports_on(backend: Backend, service: Object) -> tuple[Port, ...]:
-    """The Service's ports with the numbers that this pod has for them. It may lack a named one."""
-    found = []
-    for port in service["spec"].get("ports", ()):
-        target = port["targetPort"]
-        if isinstance(target, str):
-            target = next((each[2] for each in backend.named_ports if each[:2] == (target, port["protocol"])), None)
-        if target:
-            found.append(Port.of(port)._replace(port=target))
-    return tuple(found)
+def ports_of(service: Object) -> Callable[[Backend], tuple[Port, ...]]:
+    """Gives the Service's ports with the numbers that a pod has for them. It may lack a named one."""
+    known: dict[object, tuple[Port, ...]] = {}
+
+    def ports_on(backend: Backend) -> tuple[Port, ...]:
+        if backend.named_ports not in known:
+            numbers = {(name, protocol): number for name, protocol, number in reversed(backend.named_ports)}
+            ports = ((Port.of(port), port["targetPort"]) for port in service["spec"].get("ports", ()))
+            known[backend.named_ports] = tuple(
+                port._replace(port=number)
+                for port, target in ports
+                if (number := numbers.get((target, port.protocol)) if isinstance(target, str) else target)
+            )
+        return known[backend.named_ports]
+
+    return ports_on
 
 
 def trigger_time(service: Object, backends: Iterable[Backend]) -> str:
     return str(max([service["metadata"]["creationTimestamp"], *(backend.changed_at for backend in backends)]))
 
 
-def _by_label(pod: Object) -> list[tuple[str, str, str]]:
-    return [(namespace_of(pod), *label) for label in labels_of(pod).items()] if _ips(pod) else []
+def _by_label(backend: Backend) -> list[tuple[str, str, str]]:
+    return [(backend.key.namespace, *label) for label in backend.labels.items()]
 
 
-def _by_selector(service: Object) -> list[tuple[str, str, str]]:
-    return [(namespace_of(service), *label) for label in selector_of(service).items()]
-
-
-def _selects(service: Object, labels: Mapping[str, str]) -> bool:
-    return selector_of(service).items() <= labels.items()
+def _wanted_labels(key: Key, service: Object) -> list[tuple[str, str, str]] | None:
+    return [(key.namespace, *label) for label in selector_of(service).items()] or None
 
 
 class Backends:
-    def __init__(self, informers: Informers) -> None:
-        self._services, pods = informers[SERVICES], informers[PODS]
-        self._selecting, self._labelled = self._services.index(_by_selector), pods.index(_by_label)
-        self._backends = pods.view(_backend)
-        self.trigger = Trigger(PODS, self.services_of, lambda old, new: _backend(old) != _backend(new))
+    def __init__(self, informers: Informers, changed: Callable[[Key], None]) -> None:
+        """`changed` is given each Service whose pods change."""
+        self._selectors, self._changed = informers[SERVICES].select(_wanted_labels), changed
+        self._selecting = self._selectors.index(iter)
+        self._backends = informers[PODS].select(_backend)
+        self._labelled = self._backends.index(_by_label)
+        self._backends.on_change(self._backend_changed)
 
-    def services_of(self, pod: Object) -> list[Key]:
-        candidates = dict.fromkeys(key for label in _by_label(pod) for key in self._selecting.keys(label))
-        return [key for key in candidates if _selects(self._services[key], labels_of(pod))]
+    def _backend_changed(self, before: Backend | None, after: Backend | None) -> None:
+        for backend in (after,) if before and after and before.labels == after.labels else (before, after):
+            for key in self._services_of(backend) if backend else ():
+                self._changed(key)
+
+    def _services_of(self, backend: Backend) -> list[Key]:
+        offered = _by_label(backend)
+        candidates = dict.fromkeys(key for label in offered for key in self._selecting.keys(label))
+        return [key for key in candidates if all(map(offered.__contains__, self._selectors[key]))]
+
+    def services_of(self, pods: Iterable[Key]) -> list[Key]:
+        return [key for pod in pods if (backend := self._backends.get(pod)) for key in self._services_of(backend)]
 
     def of(self, service: Object) -> list[Backend]:
         """For a Service with a selector."""
-        rarest = min(_by_selector(service), key=self._labelled.count)
-        candidates = (self._backends[key] for key in self._labelled.keys(rarest))
-        return [backend for backend in candidates if backend and _selects(service, backend.labels)]
+        rarest, wanted = min(self._selectors[key_of(service)], key=self._labelled.count), selector_of(service).items()
+        candidates = map(self._backends.__getitem__, self._labelled.keys(rarest))
+        return [backend for backend in candidates if wanted <= backend.labels.items()]

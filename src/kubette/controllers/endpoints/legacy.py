@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from kubette.api.ids import ENDPOINTS, SERVICES
 from kubette.api.objects import Key, Object, annotations_of, labels_of, put, uid_of
 from kubette.control.reconciler import Context, Reconciler
@@ -12,7 +14,7 @@ from kubette.controllers.endpoints.backends import (
     Backends,
     Port,
     inherited_labels,
-    ports_on,
+    ports_of,
     selector_of,
     trigger_time,
 )
@@ -20,6 +22,8 @@ from kubette.controllers.endpoints.backends import (
 _MANAGED_BY, _MANAGER = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
 _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 _MOST_ADDRESSES = 1000
+# Each change rewrites every address.
+_REST_PER_ADDRESS = 1e-3
 
 
 def _address(service: Object, backend: Backend) -> Object:
@@ -34,7 +38,7 @@ def _listed(service: Object, backends: Sequence[Backend]) -> list[Backend]:
     spec = service["spec"]
     reachable = [backend for backend in backends if backend.ip_of(spec["ipFamilies"][0])]
     if spec.get("publishNotReadyAddresses"):
-        listed = [backend._replace(serving=True) for backend in reachable]
+        listed = [replace(backend, serving=True) for backend in reachable]
     else:
         listed = [backend for backend in reachable if not backend.terminating]
     return sorted(listed, key=lambda backend: (not backend.serving, backend.ips, backend.uid))
@@ -42,9 +46,10 @@ def _listed(service: Object, backends: Sequence[Backend]) -> list[Backend]:
 
 def _subsets(service: Object, backends: Sequence[Backend]) -> list[Object]:
     """One for each set of ports that the same pods offer."""
+    ports_on = ports_of(service)
     offering: dict[Port, list[int]] = {}
     for position, backend in enumerate(backends):
-        for port in ports_on(backend, service):
+        for port in ports_on(backend):
             offering.setdefault(port, []).append(position)
     groups: dict[tuple[int, ...], list[Port]] = {}
     for port, positions in offering.items():
@@ -70,10 +75,10 @@ class EndpointsController(Reconciler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._services, self._endpoints = self.informers[SERVICES], self.informers[ENDPOINTS]
-        self._backends = Backends(self.informers)
+        self._backends = Backends(self.informers, self.queue.add)
 
     def triggers(self) -> Iterable[Trigger]:
-        return own(SERVICES), own(ENDPOINTS), self._backends.trigger
+        return own(SERVICES), own(ENDPOINTS)
 
     async def reconcile(self, key: Key) -> None:
         service, stored = self._services.get(key), self._endpoints.get(key)
@@ -86,6 +91,7 @@ class EndpointsController(Reconciler):
 
     async def _write(self, key: Key, service: Object, stored: Object | None) -> None:
         backends = _listed(service, self._backends.of(service))
+        self.queue.rest(key, _REST_PER_ADDRESS * len(backends))
         subsets = _subsets(service, backends[:_MOST_ADDRESSES])
         labels = inherited_labels(service) | {_MANAGED_BY: _MANAGER}
         before = annotations_of(stored) if stored else {}

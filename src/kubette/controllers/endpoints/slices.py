@@ -11,7 +11,7 @@ from kubette.controllers.endpoints.backends import (
     Backend,
     Backends,
     inherited_labels,
-    ports_on,
+    ports_of,
     selector_of,
     trigger_time,
 )
@@ -21,22 +21,22 @@ from kubette.rules.pods import by_node
 
 _MANAGER = "endpointslice-controller.k8s.io"
 _MOST_PER_SLICE = 100
+_REST_PER_ENDPOINT = 500e-6
 
 
 def _by_mode(service: Object) -> tuple[bool]:
     return (wants_automatic_hints(service),)
 
 
-def _hints(distribution: str | None, node: str, zone: str) -> Object:
+def _hints(distribution: str, node: str, zone: str) -> Object:
     hints: Object = {}
-    if distribution:
-        put(hints, "forZones", zone and [{"name": zone}])
+    put(hints, "forZones", zone and [{"name": zone}])
     if distribution == "PreferSameNode":
         put(hints, "forNodes", node and [{"name": node}])
     return hints
 
 
-def _endpoint(service: Object, backend: Backend, ip: str, zone: str) -> Object:
+def _endpoint(service: Object, backend: Backend, ip: str, zone: str, distribution: str | None) -> Object:
     ready = bool(service["spec"].get("publishNotReadyAddresses")) or (backend.serving and not backend.terminating)
     endpoint = {
         "addresses": [ip],
@@ -46,8 +46,8 @@ def _endpoint(service: Object, backend: Backend, ip: str, zone: str) -> Object:
     put(endpoint, "hostname", backend.hostname_in(service))
     put(endpoint, "nodeName", backend.node)
     put(endpoint, "zone", zone)
-    if not wants_automatic_hints(service):
-        put(endpoint, "hints", _hints(service["spec"].get("trafficDistribution"), backend.node, zone))
+    if distribution:
+        put(endpoint, "hints", _hints(distribution, backend.node, zone))
     return endpoint
 
 
@@ -58,7 +58,7 @@ class EndpointSliceController(Reconciler):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._services, self._backends = self.informers[SERVICES], Backends(self.informers)
+        self._services, self._backends = self.informers[SERVICES], Backends(self.informers, self.queue.add)
         self._slices = self.informers[ENDPOINT_SLICES].index(by_manager)
         self._pods_on = self.informers[PODS].index(by_node)
         self._zones = self.informers[NODES].view(zone_of)
@@ -70,16 +70,17 @@ class EndpointSliceController(Reconciler):
         resized = Trigger(
             NODES, lambda _: self._by_mode.keys(True), lambda old, new: capacity_of(old) != capacity_of(new)
         )
-        return own(SERVICES), self._backends.trigger, slices_managed_by(_MANAGER), rezoned, resized
+        return own(SERVICES), slices_managed_by(_MANAGER), rezoned, resized
 
     def _services_on(self, node: Object) -> list[Key]:
-        return [key for pod in self._pods_on.objects(name_of(node)) for key in self._backends.services_of(pod)]
+        return self._backends.services_of(self._pods_on.keys(name_of(node)))
 
     async def reconcile(self, key: Key) -> None:
         service = self._services.get(key)
         if service is None or not selector_of(service):
             return
         backends, wanted = self._backends.of(service), dict[Shape, list[Object]]()
+        self.queue.rest(key, _REST_PER_ENDPOINT * len(backends))
         for family in service["spec"]["ipFamilies"]:
             wanted |= self._endpoints(service, backends, family) or {Shape(family, ()): []}
         notes = {TRIGGER_TIME: trigger_time(service, backends)}
@@ -87,14 +88,16 @@ class EndpointSliceController(Reconciler):
         await self._writer.write(service, stored, wanted, inherited_labels(service), notes)
 
     def _endpoints(self, service: Object, backends: list[Backend], family: str) -> dict[Shape, list[Object]]:
+        ports_on, automatic = ports_of(service), wants_automatic_hints(service)
+        distribution = None if automatic else service["spec"].get("trafficDistribution")
         found: dict[Shape, list[Object]] = {}
         for backend in backends:
             zone = self._zones.get(Key("", backend.node))
             # A pod whose node is gone is about to be collected.
             if (ip := backend.ip_of(family)) and (zone is not None or service["spec"].get("publishNotReadyAddresses")):
-                shape = Shape(family, ports_on(backend, service))
-                found.setdefault(shape, []).append(_endpoint(service, backend, ip, zone or ""))
-        if wants_automatic_hints(service):
+                shape = Shape(family, ports_on(backend))
+                found.setdefault(shape, []).append(_endpoint(service, backend, ip, zone or "", distribution))
+        if automatic:
             self._share_out([each for endpoints in found.values() for each in endpoints if each["conditions"]["ready"]])
         return found
 

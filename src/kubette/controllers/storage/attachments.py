@@ -9,7 +9,7 @@ from kubette.api.objects import Key, Object, annotations_of, dig, is_terminating
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.rules.pods import by_node, is_finished, node_name_of
+from kubette.rules.pods import is_finished, node_name_of
 from kubette.rules.storage import attachment_name, claimant, claims_of, name_on_node, phase_of, volume_name
 from kubette.rules.taints import taints_of
 
@@ -26,6 +26,10 @@ def _by_volume(attachment: Object) -> tuple[Key, ...]:
 
 def _by_node(attachment: Object) -> tuple[str]:
     return (attachment["spec"]["nodeName"],)
+
+
+def _by_node_if_mounting(pod: Object) -> tuple[str, ...]:
+    return (node_name_of(pod),) if claims_of(pod) else ()
 
 
 def _by_driver(volume: Object) -> tuple[str, ...]:
@@ -71,7 +75,7 @@ class AttachDetach(Reconciler):
         )
 
     def triggers(self) -> Iterable[Trigger]:
-        pods_on, of_driver = self.informers[PODS].index(by_node), self._volumes.index(_by_driver)
+        pods_on, of_driver = self.informers[PODS].index(_by_node_if_mounting), self._volumes.index(_by_driver)
 
         def volumes_of(pod: Object) -> Iterator[Key]:
             claims = filter(None, map(self._claims.get, claims_of(pod)))
@@ -83,7 +87,9 @@ class AttachDetach(Reconciler):
             yield from (key for pod in pods_on.objects(name_of(node)) for key in volumes_of(pod))
 
         return (
-            Trigger(PODS, volumes_of, lambda old, new: _needs_volumes(old) != _needs_volumes(new)),
+            Trigger(
+                PODS, volumes_of, lambda old, new: bool(claims_of(new)) and _needs_volumes(old) != _needs_volumes(new)
+            ),
             Trigger(PERSISTENT_VOLUME_CLAIMS, lambda claim: (Key("", volume_name(claim)),)),
             Trigger(PERSISTENT_VOLUMES, lambda volume: [key_of(volume)] if _by_driver(volume) else []),
             Trigger(VOLUME_ATTACHMENTS, lambda each: (*_by_volume(each), Key(_NODE, *_by_node(each)))),

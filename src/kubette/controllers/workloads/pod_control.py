@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from kubette.api.ids import PODS
@@ -14,6 +15,10 @@ _T = TypeVar("_T")
 
 BURST = 500
 """The most pods that one run creates or deletes. Their events start the next run."""
+REST_PER_POD = 100e-6
+"""A run looks at each of a workload's pods, so their changes gather for this many seconds a pod."""
+# Enough to share the cost of a commit, and too few to hold the loop.
+_MOST_AT_ONCE = 50
 
 
 def pod_from_template(owner: Object, template: Object, labels: Mapping[str, str] | None = None) -> Object:
@@ -36,7 +41,10 @@ def namespace_is_ending(error: ApiError) -> bool:
 
 async def all_at_once(calls: Iterable[Awaitable[object]]) -> None:
     """Lets every call end, then raises the first failure."""
-    for outcome in await asyncio.gather(*calls, return_exceptions=True):
+    calls, outcomes = iter(calls), list[object]()
+    while batch := list(islice(calls, _MOST_AT_ONCE)):
+        outcomes += await asyncio.gather(*batch, return_exceptions=True)
+    for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
 

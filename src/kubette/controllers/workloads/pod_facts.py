@@ -1,19 +1,27 @@
 """The little that workload controllers need to know of a pod, so that they do not decode thousands on each run."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from functools import lru_cache
 
-from kubette.api.objects import Key, Object, annotations_of, dig, is_terminating, key_of, labels_of, uid_of
+import msgspec
+
+from kubette.api.conditions import find_condition
+from kubette.api.objects import Key, Object
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
-from kubette.rules.pods import is_active, is_finished, node_name_of, ready_since
+from kubette.control.derived import shared_labels
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_ORDER = {"Unknown": 1, "Running": 2}
 
 
-class PodFacts(NamedTuple):
+# Many pods have the same times.
+_instant = lru_cache(maxsize=1024)(parse_time)
+
+
+class PodFacts(msgspec.Struct, frozen=True, gc=False):
     key: Key
     uid: str
     labels: Mapping[str, str]
@@ -37,32 +45,37 @@ class PodFacts(NamedTuple):
         return self.ready_since is not None and (not min_ready_seconds or self.ready_since + min_ready_seconds <= now)
 
 
-def pod_facts(pod: Object) -> PodFacts:
-    """For `Cache.view`."""
-    cost = annotations_of(pod).get(_DELETION_COST)
+def pod_facts(key: Key, pod: Object) -> PodFacts:
+    """For `Cache.select`."""
+    meta, status = pod["metadata"], pod["status"]
+    phase, terminating, ready_time = _state(pod)
+    finished, cost = phase in ("Succeeded", "Failed"), meta.get("annotations", {}).get(_DELETION_COST)
     return PodFacts(
-        key_of(pod),
-        uid_of(pod),
-        labels_of(pod),
-        node_name_of(pod),
-        dig(pod, "status", "phase", default=""),
-        is_terminating(pod),
-        is_active(pod),
-        is_finished(pod),
-        ready_since(pod),
-        parse_time(pod["metadata"]["creationTimestamp"]),
-        max((each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=())), default=0),
+        key,
+        meta["uid"],
+        shared_labels(pod),
+        sys.intern(pod["spec"].get("nodeName", "")),
+        sys.intern(phase),
+        terminating,
+        not (finished or terminating),
+        finished,
+        None if ready_time is None else _instant(ready_time) if ready_time else 0.0,
+        _instant(meta["creationTimestamp"]),
+        max(each["restartCount"] for each in status["containerStatuses"]) if status.get("containerStatuses") else 0,
         int(cost) if cost and re.fullmatch("-?[0-9]{1,10}", cost) else 0,
     )
 
 
 def state_changed(old: Object, new: Object) -> bool:
     """For triggers: whether an update can change how a workload counts a pod."""
+    return _state(old) != _state(new)
 
-    def state(pod: Object) -> object:
-        return dig(pod, "status", "phase"), is_terminating(pod), ready_since(pod)
 
-    return state(old) != state(new)
+def _state(pod: Object) -> tuple[str, bool, str | None]:
+    """Its phase, whether it is terminating, and since when it is ready."""
+    ready = find_condition(status := pod["status"], "Ready")
+    ready_time = (ready.get("lastTransitionTime") or "") if ready and ready.get("status") == "True" else None
+    return status.get("phase", ""), "deletionTimestamp" in pod["metadata"], ready_time
 
 
 def next_available(pods: Iterable[PodFacts], min_ready_seconds: int, now: Instant) -> Instant | None:

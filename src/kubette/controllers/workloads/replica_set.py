@@ -12,7 +12,7 @@ from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, by_controller, own
 from kubette.controllers.workloads.ownership import Dependents
-from kubette.controllers.workloads.pod_control import BURST, PodControl, pod_from_template
+from kubette.controllers.workloads.pod_control import BURST, REST_PER_POD, PodControl, pod_from_template
 from kubette.controllers.workloads.pod_facts import PodFacts, deletion_order, next_available, pod_facts, state_changed
 
 REPLICA_FAILURE = "ReplicaFailure"
@@ -41,7 +41,7 @@ class ReplicaSets(Reconciler):
         self._sets = self.informers[self.resource]
         self._siblings = self._sets.index(by_controller)
         self._pods = Dependents(self, self.resource, self.kind, PODS)
-        self._facts = self._pods.cache.view(pod_facts)
+        self._facts = self._pods.cache.select(pod_facts)
         self._control = PodControl(self.client, self.events)
 
     def triggers(self) -> Iterable[Trigger]:
@@ -50,7 +50,8 @@ class ReplicaSets(Reconciler):
     async def reconcile(self, key: Key) -> Instant | None:
         if (replica_set := self._sets.get(key)) is None:
             return None
-        pods = [self._facts[key] for key in await self._pods.claim(replica_set)]
+        pods = [self._facts[each] for each in await self._pods.claim(replica_set)]
+        self.queue.rest(key, REST_PER_POD * len(pods))
         active, now = [pod for pod in pods if pod.active], self.clock.now()
         status = status_of(replica_set, active, now)
         if COUNTS_TERMINATING in self.gates and self.resource == REPLICA_SETS:

@@ -17,7 +17,7 @@ from kubette.controllers.batch.job.pods import TRACKING, JobPod, job_pod, new_po
 from kubette.controllers.batch.job.policies import Streak
 from kubette.controllers.batch.job.tally import SUCCESS, Outcome, Tally, deadline_of
 from kubette.controllers.workloads.ownership import Dependents
-from kubette.controllers.workloads.pod_control import BURST, PodControl, all_at_once
+from kubette.controllers.workloads.pod_control import BURST, REST_PER_POD, PodControl, all_at_once
 from kubette.rules.jobs import final_condition
 
 _OURS = "kubernetes.io/job-controller"
@@ -70,7 +70,8 @@ class Jobs(Reconciler):
         super().__init__(context)
         self._jobs = self.informers[JOBS]
         self._pods = Dependents(self, JOBS, "Job", PODS)
-        self._facts = self._pods.cache.view(job_pod)
+        self._facts = self._pods.cache.select(job_pod)
+        self._of_job = self._facts.index(lambda pod: (pod.job_uid,))
         self._tracked = self._pods.cache.index(_tracked_for)
         self._control = PodControl(self.client, self.events)
         # By the Job's UID. Failed pods may be deleted, so this cannot be worked out again: a restart forgives.
@@ -85,12 +86,13 @@ class Jobs(Reconciler):
         if job is None or final_condition(job) or job["spec"].get("managedBy", _OURS) != _OURS:
             self._streaks.pop(key, None)
             return None
-        known = set(self._pods.by_owner.keys(uid_of(job)))
-        claimed = await self._pods.claim(job)
+        known = dict.fromkeys(self._of_job.keys(uid_of(job)))
+        self.queue.rest(key, REST_PER_POD * len(known))
+        claimed = await self._pods.claim(job, among=known)
         if adopted := [pod for pod in claimed if pod not in known]:
             await self._patch(adopted, {"metadata": {"finalizers": [TRACKING]}})
             return None
-        return await self._run(key, Tally(job, [pod for each in claimed if (pod := self._facts[each])]))
+        return await self._run(key, Tally(job, [pod for each in claimed if (pod := self._facts.get(each))]))
 
     async def _run(self, key: Key, tally: Tally) -> Instant | None:
         job, now = tally.job, self.clock.now()
@@ -131,7 +133,7 @@ class Jobs(Reconciler):
         def strays(owner: Object | None) -> list[Key]:
             counts = owner and (not final_condition(owner) or owner["spec"].get("managedBy", _OURS) != _OURS)
             uid = uid_of(owner) if owner and counts else None
-            return [each for each in self._tracked.keys(key) if not (pod := self._facts[each]) or pod.job_uid != uid]
+            return [each for each in self._tracked.keys(key) if not (uid and self._of_job.has(uid, each))]
 
         if strays(job):
             # The cache of Jobs may be behind that of pods.

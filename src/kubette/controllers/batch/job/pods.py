@@ -3,8 +3,10 @@
 import re
 from typing import NamedTuple
 
+import msgspec
+
 from kubette.api.conditions import condition_of
-from kubette.api.objects import Object, annotations_of, clone, controller_of, dig, finalizers_of, name_of
+from kubette.api.objects import Key, Object, annotations_of, clone, controller_of, dig, finalizers_of, name_of
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
 from kubette.controllers.workloads.pod_control import pod_from_template
@@ -30,7 +32,7 @@ class Attempt(NamedTuple):
     ignored_failures: int = 0
 
 
-class JobPod(NamedTuple):
+class JobPod(msgspec.Struct, frozen=True, gc=False):
     facts: PodFacts
     job_uid: str
     tracked: bool
@@ -50,11 +52,13 @@ class JobPod(NamedTuple):
         return self.facts.terminating and not self.facts.finished
 
 
-def job_pod(pod: Object) -> JobPod | None:
-    """For `Cache.view`. None for a pod that no Job controls."""
+def job_pod(key: Key, pod: Object) -> JobPod | None:
+    """For `Cache.select`. None for a pod that no Job controls, or that has finished and been counted."""
     if (owner := controller_of(pod)) is None or owner["kind"] != "Job":
         return None
-    status, facts = pod["status"], pod_facts(pod)
+    status, facts = pod["status"], pod_facts(key, pod)
+    if facts.finished and TRACKING not in finalizers_of(pod):
+        return None
     containers = [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
     ends = {each["name"]: dig(each, "state", "terminated") for each in containers}
     index, failures, ignored = (_number(pod, key) for key in (_INDEX, _FAILURES, _IGNORED_FAILURES))

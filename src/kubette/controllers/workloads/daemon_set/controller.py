@@ -10,7 +10,7 @@ from kubette.control.triggers import Trigger, own
 from kubette.controllers.workloads.daemon_set.placement import eligible_nodes, new_pod, node_facts, target_node
 from kubette.controllers.workloads.daemon_set.plan import Plan
 from kubette.controllers.workloads.ownership import Dependents
-from kubette.controllers.workloads.pod_control import BURST, PodControl
+from kubette.controllers.workloads.pod_control import BURST, REST_PER_POD, PodControl
 from kubette.controllers.workloads.pod_facts import PodFacts, next_available, pod_facts, state_changed
 from kubette.controllers.workloads.revisions import REVISION_LABEL, Revisions
 
@@ -29,7 +29,7 @@ class DaemonSets(Reconciler):
         self._sets = self.informers[DAEMON_SETS]
         self._nodes = self.informers[NODES].view(node_facts)
         self._pods = Dependents(self, DAEMON_SETS, "DaemonSet", PODS)
-        self._facts = self._pods.cache.view(pod_facts)
+        self._facts = self._pods.cache.select(pod_facts)
         self._revisions = Revisions(self, DAEMON_SETS, "DaemonSet", REVISION_LABEL)
         self._control = PodControl(self.client, self.events)
         # By DaemonSet and node: when a failed pod was last replaced there, and how long the next one has to wait.
@@ -48,7 +48,8 @@ class DaemonSets(Reconciler):
             self._back_offs.pop(key, None)
             return None
         history = await self._revisions.history(daemon_set)
-        pods = [self._facts[key] for key in await self._pods.claim(daemon_set)]
+        pods = [self._facts[each] for each in await self._pods.claim(daemon_set)]
+        self.queue.rest(key, REST_PER_POD * (len(self._nodes) + len(pods)))
         eligible, now = eligible_nodes(daemon_set["spec"]["template"]["spec"], self._nodes), self.clock.now()
         plan = Plan(daemon_set, eligible, self._by_node(pods), _hash_of(history[-1]), now)
         step, (finished, retry_at) = plan.next_step(), self._due_for_replacement(key, plan)

@@ -48,7 +48,7 @@ def eligible_nodes(pod_spec: Object, nodes: Mapping[Key, NodeFacts]) -> dict[str
     eligible = {}
     for (_, name), node in nodes.items():
         if pinned in (None, name) and (selects is None or selects(name, node.labels)):
-            effects = [taint["effect"] for taint in untolerated(node.taints, tolerations)]
+            effects = [taint["effect"] for taint in untolerated(node.taints, tolerations)] if node.taints else []
             if "NoExecute" not in effects:
                 eligible[name] = not effects
     return eligible

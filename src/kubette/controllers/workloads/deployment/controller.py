@@ -13,7 +13,12 @@ from kubette.controllers.workloads.deployment.sizes import Sizes, size
 from kubette.controllers.workloads.deployment.status import Report
 from kubette.controllers.workloads.ownership import Dependents
 from kubette.controllers.workloads.pod_control import namespace_is_ending
-from kubette.controllers.workloads.pod_facts import pod_facts, state_changed
+from kubette.controllers.workloads.pod_facts import pod_facts
+from kubette.rules.pods import is_finished
+
+
+def _is_ending(_: Object, pod: Object) -> bool:
+    return is_terminating(pod) and is_finished(pod)
 
 
 class Deployments(Reconciler):
@@ -24,16 +29,17 @@ class Deployments(Reconciler):
         self._deployments = self.informers[DEPLOYMENTS]
         self._sets = Dependents(self, DEPLOYMENTS, "Deployment", REPLICA_SETS)
         self._pods = self.informers[PODS].index(by_controller)
-        self._facts = self.informers[PODS].view(pod_facts)
+        self._facts = self.informers[PODS].select(pod_facts)
 
     def triggers(self) -> Iterable[Trigger]:
-        return own(DEPLOYMENTS), self._sets.trigger(), Trigger(PODS, self._waiting_for, state_changed)
+        return own(DEPLOYMENTS), self._sets.trigger(), Trigger(PODS, self._waiting_for, _is_ending)
 
     def _waiting_for(self, pod: Object) -> Iterable[Key]:
         """The Deployment that may be waiting for this pod to end before it makes new ones."""
-        for key in owned(PODS, "ReplicaSet").keys(pod):
-            if is_terminating(pod) and (replica_set := self._sets.cache.get(key)) and not size(replica_set):
-                yield from owned(REPLICA_SETS, "Deployment").keys(replica_set)
+        if is_terminating(pod):
+            for key in owned(PODS, "ReplicaSet").keys(pod):
+                if (replica_set := self._sets.cache.get(key)) and not size(replica_set):
+                    yield from owned(REPLICA_SETS, "Deployment").keys(replica_set)
 
     async def reconcile(self, key: Key) -> Instant | None:
         if (deployment := self._deployments.get(key)) is None:

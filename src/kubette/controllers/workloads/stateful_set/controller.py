@@ -1,21 +1,25 @@
 """The StatefulSet controller."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from kubette.api.ids import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
-from kubette.api.objects import Key, Object, is_terminating, key_of, name_of, owners_of
+from kubette.api.objects import Key, Object, is_terminating, key_of, name_of, owners_of, uid_of
 from kubette.api.status import AlreadyExists, ApiError
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, own
 from kubette.controllers.workloads.ownership import Dependents
 from kubette.controllers.workloads.pod_control import all_at_once, slow_start
-from kubette.controllers.workloads.pod_facts import PodFacts, next_available, pod_facts, state_changed
-from kubette.controllers.workloads.revisions import REVISION_LABEL, Revisions
+from kubette.controllers.workloads.pod_facts import PodFacts, pod_facts, state_changed
+from kubette.controllers.workloads.revisions import Revisions
 from kubette.controllers.workloads.stateful_set import identity
 from kubette.controllers.workloads.stateful_set.plan import Plan
 from kubette.controllers.workloads.stateful_set.retention import claim_owners, goes_with_earlier_pod
+
+
+def _version(stateful_set: Object) -> tuple[str, int]:
+    return uid_of(stateful_set), stateful_set["metadata"]["generation"]
 
 
 class StatefulSets(Reconciler):
@@ -28,67 +32,86 @@ class StatefulSets(Reconciler):
         self._claims = self.informers[PERSISTENT_VOLUME_CLAIMS]
         self._claim_owners = self._claims.view(owners_of)
         self._pods = Dependents(self, STATEFUL_SETS, "StatefulSet", PODS)
-        self._facts = self._pods.cache.view(pod_facts)
+        self._facts = self._pods.cache.select(pod_facts)
         self._revisions = Revisions(self, STATEFUL_SETS, "StatefulSet", "controller.kubernetes.io/hash")
+        self._plans: dict[Key, Plan] = {}
+        self._touched: dict[Key, set[int]] = {}
+        """For each set, the ordinals whose pod or claims have changed since its plan was updated."""
 
     def triggers(self) -> Iterable[Trigger]:
-        def stem(obj: Object) -> Key:
-            return identity.split_ordinal(key_of(obj))[0]
+        self._pods.cache.maintain(self._pod_changed)
+        self._claims.maintain(self._claim_changed)
+        return own(STATEFUL_SETS), self._revisions.trigger, self._pods.trigger(state_changed)
 
-        return (
-            own(STATEFUL_SETS),
-            self._revisions.trigger,
-            self._pods.trigger(state_changed),
+    def _pod_changed(self, key: Key, old: Object | None, new: Object | None) -> None:
+        stem, ordinal = identity.split_ordinal(key)
+        if ordinal is not None and stem in self._touched:
+            self._touched[stem].add(ordinal)
             # A stranger's pod may have held a name that the set is waiting for.
-            Trigger(PODS, lambda pod: [stem(pod)] if stem(pod) in self._sets else [], lambda *_: False),
-            Trigger(
-                PERSISTENT_VOLUME_CLAIMS,
-                lambda claim: self._by_claim.keys(stem(claim)),
-                lambda old, new: owners_of(old) != owners_of(new),
-            ),
-        )
+            if not (old and new):
+                self.queue.add(stem)
+
+    def _claim_changed(self, key: Key, old: Object | None, new: Object | None) -> None:
+        stem, ordinal = identity.split_ordinal(key)
+        if ordinal is not None and not (old and new and owners_of(old) == owners_of(new)):
+            for user in self._by_claim.keys(stem):
+                self._touched.get(user, set()).add(ordinal)
+                self.queue.add(user)
 
     async def reconcile(self, key: Key) -> Instant | None:
         if (stateful_set := self._sets.get(key)) is None:
+            self._plans.pop(key, None)
+            self._touched.pop(key, None)
             return None
+        status = stateful_set["status"]
         if is_terminating(stateful_set):
-            await self._count_remaining(stateful_set)
+            plan = await self._plan(stateful_set, status.get("updateRevision", ""))
+            await self.client.update_status(STATEFUL_SETS, stateful_set, plan.status(status.get("currentRevision", "")))
             return None
         history = await self._revisions.history(stateful_set)
-        latest, started_from = history[-1], stateful_set["status"].get("currentRevision")
-        current = next((each for each in history if name_of(each) == started_from), latest)
-        pods, now = await self._members(stateful_set), self.clock.now()
-        plan = Plan(stateful_set, pods, name_of(latest), now)
-        # First, so that a surplus pod owns its claims before it is deleted.
-        for ordinal, pod in pods.items():
-            await self._maintain(stateful_set, ordinal, pod)
+        latest = history[-1]
+        current = next((each for each in history if name_of(each) == status.get("currentRevision")), latest)
+        plan = await self._plan(stateful_set, name_of(latest))
         status, step = plan.status(name_of(current)), plan.next_step()
         try:
-            await all_at_once(self._delete(stateful_set, pods[ordinal]) for ordinal in step.delete)
+            await all_at_once(self._delete(stateful_set, plan.pods[ordinal]) for ordinal in step.delete)
             await slow_start(
                 step.create, lambda n: self._create(stateful_set, latest if plan.gets_latest(n) else current, n)
             )
         finally:
             await self.client.update_status(STATEFUL_SETS, stateful_set, status)
-        in_use = {status["currentRevision"], *(pod.labels.get(REVISION_LABEL, "") for pod in pods.values())}
-        await self._revisions.prune(stateful_set, history, in_use)
-        return next_available(pods.values(), stateful_set["spec"].get("minReadySeconds", 0), now)
+        await self._revisions.prune(stateful_set, history, {status["currentRevision"], *plan.revisions_in_use()})
+        return plan.next_available()
 
-    async def _count_remaining(self, stateful_set: Object) -> None:
-        status, pods = stateful_set["status"], await self._members(stateful_set)
-        plan = Plan(stateful_set, pods, status.get("updateRevision", ""), self.clock.now())
-        await self.client.update_status(STATEFUL_SETS, stateful_set, plan.status(status.get("currentRevision", "")))
+    async def _plan(self, stateful_set: Object, latest: str) -> Plan:
+        """Takes in the pods that were touched since the last run: all, if the set has changed or that run failed."""
+        key = key_of(stateful_set)
+        plan, touched = self._plans.pop(key, None), sorted(self._touched.get(key, ()))
+        self._touched[key] = set()
+        if plan and (_version(plan.stateful_set), plan.latest) != (_version(stateful_set), latest):
+            plan = None
+        members = await self._members(stateful_set, touched if plan else None)
+        if plan:
+            plan.update(stateful_set, dict.fromkeys(touched) | members, self.clock.now())
+        else:
+            plan = Plan(stateful_set, members, latest, self.clock.now())
+        if not is_terminating(stateful_set):
+            # Before the step, so that a surplus pod owns its claims before it is deleted.
+            for ordinal, pod in members.items():
+                await self._maintain(stateful_set, ordinal, pod)
+        self._plans[key] = plan
+        return plan
 
-    async def _members(self, stateful_set: Object) -> Mapping[int, PodFacts]:
-        ordinals: dict[Key, int] = {}
+    async def _members(self, stateful_set: Object, among: list[int] | None) -> dict[int, PodFacts]:
+        own_key = key_of(stateful_set)
 
-        def is_member(key: Key) -> bool:
+        def fits(key: Key) -> bool:
             stem, ordinal = identity.split_ordinal(key)
-            if ordinal is not None and stem == key_of(stateful_set):
-                ordinals[key] = ordinal
-            return key in ordinals
+            return ordinal is not None and stem == own_key
 
-        return {ordinals[key]: self._facts[key] for key in await self._pods.claim(stateful_set, is_member)}
+        keys = None if among is None else [Key(own_key.namespace, identity.pod_name(stateful_set, n)) for n in among]
+        claimed = await self._pods.claim(stateful_set, fits, keys)
+        return {identity.split_ordinal(key)[1] or 0: self._facts[key] for key in claimed}
 
     async def _maintain(self, stateful_set: Object, ordinal: int, pod: PodFacts) -> None:
         labels = identity.identity_labels(stateful_set, ordinal)

@@ -11,7 +11,8 @@ from kubette.controllers.workloads.revisions import REVISION_LABEL, template_of
 def split_ordinal(key: Key) -> tuple[Key, int | None]:
     """The name of a pod or claim without its ordinal, and that ordinal."""
     stem, _, digits = key.name.rpartition("-")
-    return Key(key.namespace, stem), int(digits) if re.fullmatch("0|[1-9][0-9]{0,9}", digits) else None
+    is_ordinal = digits.isdecimal() and re.fullmatch("0|[1-9][0-9]{0,9}", digits)
+    return Key(key.namespace, stem), int(digits) if is_ordinal else None
 
 
 def wanted_ordinals(stateful_set: Object) -> range:

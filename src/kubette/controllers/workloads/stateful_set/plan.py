@@ -1,13 +1,14 @@
 """Which of a StatefulSet's pods to create and delete next, and what its status is."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from kubette.api.objects import Object, dig, put
 from kubette.base.clock import Instant
 from kubette.controllers.workloads.pod_control import BURST
-from kubette.controllers.workloads.pod_facts import PodFacts
+from kubette.controllers.workloads.pod_facts import PodFacts, next_available
 from kubette.controllers.workloads.revisions import REVISION_LABEL
 from kubette.controllers.workloads.stateful_set.identity import wanted_ordinals
 from kubette.controllers.workloads.templates import scaled
@@ -20,13 +21,57 @@ class Step(NamedTuple):
     delete: Sequence[int] = ()
 
 
-class Plan(NamedTuple):
-    stateful_set: Object
-    pods: Mapping[int, PodFacts]
-    """By ordinal."""
-    latest: str
-    """The name of the revision that pods are updated to."""
-    now: Instant
+class Plan:
+    """For one generation of a set. It keeps count of the pods as they change, so that no step goes through them all."""
+
+    def __init__(self, stateful_set: Object, pods: Mapping[int, PodFacts], latest: str, now: Instant) -> None:
+        self.latest = latest
+        """The name of the revision that pods are updated to."""
+        self.pods: dict[int, PodFacts] = {}
+        """By ordinal."""
+        self._wanted, self._min_ready = wanted_ordinals(stateful_set), stateful_set["spec"].get("minReadySeconds", 0)
+        self._revisions: Counter[tuple[str, bool]] = Counter()
+        """By revision, and by whether they are terminating."""
+        self._ready: set[int] = set()
+        self._warming: set[int] = set()
+        """Ready, but not yet available."""
+        self._unwell: set[int] = set()
+        self._finished: set[int] = set()
+        self._surplus: set[int] = set()
+        self._outdated: set[int] = set()
+        self.update(stateful_set, pods, now)
+
+    def update(self, stateful_set: Object, changed: Mapping[int, PodFacts | None], now: Instant) -> None:
+        self.stateful_set, self._now = stateful_set, now
+        for ordinal, pod in {**{ordinal: self.pods[ordinal] for ordinal in self._warming}, **changed}.items():
+            if before := self.pods.pop(ordinal, None):
+                self._revisions[before.labels.get(REVISION_LABEL, ""), before.terminating] -= 1
+                for group in (self._ready, self._warming, self._unwell, self._finished, self._surplus, self._outdated):
+                    group.discard(ordinal)
+            if pod:
+                self._count(ordinal, pod)
+
+    def _count(self, ordinal: int, pod: PodFacts) -> None:
+        self.pods[ordinal], revision = pod, pod.labels.get(REVISION_LABEL, "")
+        self._revisions[revision, pod.terminating] += 1
+        ready, wanted = pod.ready and pod.phase == "Running", ordinal in self._wanted
+        available = ready and pod.available(self._min_ready, self._now)
+        for group, belongs in (
+            (self._ready, ready),
+            (self._warming, ready and not available),
+            (self._unwell, pod.terminating or not available),
+            (self._finished, wanted and pod.finished),
+            (self._surplus, not wanted),
+            (self._outdated, wanted and revision != self.latest and not pod.terminating),
+        ):
+            if belongs:
+                group.add(ordinal)
+
+    def revisions_in_use(self) -> set[str]:
+        return {revision for revision, _ in +self._revisions}
+
+    def next_available(self) -> Instant | None:
+        return next_available((self.pods[ordinal] for ordinal in self._warming), self._min_ready, self._now)
 
     def next_step(self) -> Step:
         parallel = self.stateful_set["spec"]["podManagementPolicy"] == "Parallel"
@@ -42,63 +87,45 @@ class Plan(NamedTuple):
         return bool(index >= dig(strategy, "rollingUpdate", "partition", default=not_reached))
 
     def status(self, current: str) -> Object:
-        spec, pods = self.stateful_set["spec"], self.pods.values()
-        ready = sum(pod.ready and pod.phase == "Running" for pod in pods)
-        revisions = [pod.labels.get(REVISION_LABEL) for pod in pods if not pod.terminating]
-        updated = revisions.count(self.latest)
+        spec, ready, updated = self.stateful_set["spec"], len(self._ready), self._revisions[self.latest, False]
         if spec["updateStrategy"]["type"] == "RollingUpdate" and min(updated, ready) >= spec["replicas"]:
             current = self.latest
         status: Object = {"collisionCount": 0} | self.stateful_set["status"]
         status.update(
             observedGeneration=self.stateful_set["metadata"]["generation"],
-            replicas=len(pods),
-            availableReplicas=sum(map(self._available, pods)),
+            replicas=len(self.pods),
+            availableReplicas=ready - len(self._warming),
             currentRevision=current,
             updateRevision=self.latest,
         )
         put(status, "readyReplicas", ready)
-        put(status, "currentReplicas", revisions.count(current))
+        put(status, "currentReplicas", self._revisions[current, False])
         put(status, "updatedReplicas", updated)
         return status
 
-    @property
-    def _wanted(self) -> range:
-        return wanted_ordinals(self.stateful_set)
-
-    def _surplus(self) -> list[int]:
-        wanted = self._wanted
-        return sorted((ordinal for ordinal in self.pods if ordinal not in wanted), reverse=True)
-
-    def _available(self, pod: PodFacts) -> bool:
-        return pod.phase == "Running" and pod.available(self.stateful_set["spec"].get("minReadySeconds", 0), self.now)
-
-    def _serving(self, ordinal: int) -> bool:
-        pod = self.pods.get(ordinal)
-        return pod is not None and not pod.terminating and self._available(pod)
+    def _missing(self, most: int) -> list[int]:
+        if len(self.pods) - len(self._surplus) == len(self._wanted):
+            return []
+        return list(islice(filterfalse(self.pods.__contains__, self._wanted), most))
 
     def _deleting(self, ordinals: Sequence[int]) -> list[int]:
         return [ordinal for ordinal in ordinals if not self.pods[ordinal].terminating]
 
     def _scale_in_order(self) -> Step | None:
         """One pod at a time, each waiting for those below it. An empty step waits; None lets an update go on."""
-        for ordinal in self._wanted:
-            if ordinal not in self.pods:
-                return Step(create=[ordinal])
-            if self.pods[ordinal].finished:
-                return Step(delete=self._deleting([ordinal]))
-            if not self._serving(ordinal):
-                return Step()
-        if not (surplus := self._surplus()):
+        if (first := min([*self._missing(1), *(self._unwell - self._surplus)], default=None)) is not None:
+            if first not in self.pods:
+                return Step(create=[first])
+            return Step(delete=self._deleting([first] if first in self._finished else []))
+        if not self._surplus:
             return None
         # The highest goes next. If it is unwell too, it waits for a lower one that is unwell to recover.
-        blocked = not self._serving(surplus[0]) and not all(map(self._serving, surplus[1:]))
-        return Step() if blocked else Step(delete=self._deleting(surplus[:1]))
+        blocked = (highest := max(self._surplus)) in self._unwell and len(self._unwell) > 1
+        return Step() if blocked else Step(delete=self._deleting([highest]))
 
     def _scale_at_once(self) -> Step | None:
-        wanted = self._wanted
-        missing = list(islice((ordinal for ordinal in wanted if ordinal not in self.pods), BURST))
-        finished = [ordinal for ordinal, pod in self.pods.items() if pod.finished and ordinal in wanted]
-        doomed = self._deleting(finished + self._surplus())
+        missing = self._missing(BURST)
+        doomed = self._deleting(sorted(self._finished) + sorted(self._surplus, reverse=True))
         return Step(missing, doomed) if missing or doomed else None
 
     def _update(self) -> Step:
@@ -106,12 +133,11 @@ class Plan(NamedTuple):
         strategy = self.stateful_set["spec"]["updateStrategy"]
         if strategy["type"] == "OnDelete":
             return Step()
-        downwards = self._wanted[dig(strategy, "rollingUpdate", "partition", default=0) :][::-1]
-        outdated = self._deleting([n for n in downwards if self.pods[n].labels.get(REVISION_LABEL) != self.latest])
-        if not outdated:
+        lowest = self._wanted.start + dig(strategy, "rollingUpdate", "partition", default=0)
+        if (highest := max(self._outdated, default=-1)) < lowest:
             return Step()
+        unwell = self._unwell - self._surplus
         if (allowed := dig(strategy, "rollingUpdate", "maxUnavailable")) is None:
-            return Step(delete=outdated[:1] if all(self._serving(n) for n in downwards if n > outdated[0]) else [])
-        unavailable = sum(not self._serving(ordinal) for ordinal in self._wanted)
-        room = max(scaled(allowed, len(self._wanted), round_up=False), 1) - unavailable
-        return Step(delete=outdated[: max(room, 0)])
+            return Step(delete=[] if max(unwell, default=-1) > highest else [highest])
+        room = max(scaled(allowed, len(self._wanted), round_up=False), 1) - len(unwell)
+        return Step(delete=[n for n in sorted(self._outdated, reverse=True)[: max(room, 0)] if n >= lowest])
