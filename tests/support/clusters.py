@@ -75,7 +75,7 @@ async def local_cluster(directory, clock=None, **settings):
 
 
 @contextlib.contextmanager
-def _server(command, directory, **popen):
+def _server(command, directory, patience=120, **popen):
     """Runs a program that writes a kubeconfig once it is ready."""
     directory.mkdir(parents=True, exist_ok=True)
     kubeconfig, log = directory / "kubeconfig", directory / "output.log"
@@ -83,7 +83,7 @@ def _server(command, directory, **popen):
     command = [*map(str, command), f"--data-dir={directory / 'data'}", f"--kubeconfig={kubeconfig}"]
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output, **popen) as process:
         try:
-            wait_until(lambda: kubeconfig.exists() or process.poll() is not None, "the kubeconfig", 120)
+            wait_until(lambda: kubeconfig.exists() or process.poll() is not None, "the kubeconfig", patience)
             assert process.poll() is None, log.read_text()
             process.kubeconfig, process.kubectl, process.log = kubeconfig, Kubectl(kubeconfig), log
             yield process

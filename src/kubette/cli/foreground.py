@@ -7,7 +7,8 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
-from kubette.base.tasks import new_loop
+from kubette.base.garbage import collect_regularly
+from kubette.base.tasks import Tasks, new_loop
 from kubette.cli.stopping import on_stop_request
 
 
@@ -38,11 +39,12 @@ async def _serve(running: Callable[[], AbstractAsyncContextManager[None]]) -> No
 
     on_stop_request(lambda: None if loop.is_closed() else loop.call_soon_threadsafe(stop))
     _import_aiohttp_quickly()
-    async with running():
+    async with Tasks() as tasks, running():
         starting = None
         # Start-up, for which `main` turned the collector off, makes only objects that stay.
         gc.freeze()
         # Decoded objects come by the thousand and hold no cycles. Searching them often costs much, for nothing.
         gc.set_threshold(20_000)
         gc.enable()
+        tasks.keep(collect_regularly, "collecting garbage")
         await stopping.wait()
