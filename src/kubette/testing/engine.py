@@ -55,7 +55,7 @@ class _Saved(Snapshot):
 
     def __init__(self, objects: Snapshot, machines: Machines) -> None:
         super().__init__(objects._content)
-        self.machines = machines
+        self._machines = machines
 
 
 class Engine:
@@ -138,7 +138,7 @@ class Engine:
             # The seed alone would make the UIDs that the snapshot holds once more.
             if settings.seed is not None:
                 settings = replace(settings, seed=zlib.crc32(repr((settings.seed, uids)).encode()))
-        machines = snapshot.machines if isinstance(snapshot, _Saved) and not options.real else self._new_machines()
+        machines = snapshot._machines if isinstance(snapshot, _Saved) and not options.real else self._new_machines()
         hosted = hosted_cluster(settings, self.clock, self.store, site.keys, machines)
         self.running = await self._stack.enter_async_context(hosted)
         self.running.plane.intercept(lambda handle: self.traffic.guarding(handle, self.clock))
