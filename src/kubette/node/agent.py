@@ -187,12 +187,12 @@ class Agent(Reconciler):
         if not self._has_swept:
             self._sweep()
         pod = self._pod(key)
-        if key not in self.workers and not await self._take_on(key, pod):
+        if (is_first_turn := key not in self.workers) and not await self._take_on(key, pod):
             return None
         worker = self.workers[key]
         wake = await worker.step(pod)
         # As a kubelet's reports do, the first one skips a state that is already over.
-        if pod and not dig(pod, "status", "startTime") and await worker.starts_at_once():
+        if is_first_turn and await worker.starts_at_once():
             return None
         try:
             await self._report(key, worker)
