@@ -17,6 +17,7 @@ from kubette.apiserver.requests import parse_request, read_body
 from kubette.apiserver.responses import add_warnings, error_response, respond
 from kubette.apiserver.routes import Routes
 from kubette.apiserver.views import View
+from kubette.apiserver.watching import Courier, send_watch
 from kubette.auth.audit import AuditLog
 from kubette.auth.authentication import Authenticator
 from kubette.auth.authorization import Authorizer
@@ -24,6 +25,7 @@ from kubette.auth.impersonation import impersonate
 from kubette.base.clock import Clock
 from kubette.registry.catalog import Catalog
 from kubette.registry.resource import Action, connects
+from kubette.registry.watcher import Watcher
 from kubette.rules.access import Access
 
 log = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class Frontend:
         self._audit, self._extensions, self._gate = audit, extensions, gate
         self._pipeline, self._catalog, self._routes = pipeline, catalog, routes
         self._authenticator, self._authorizer, self._clock = authenticator, authorizer, clock
+        self._courier = Courier()
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
         request, response, failure, ticket = None, None, None, None
@@ -118,4 +121,6 @@ class Frontend:
             reply = await _to_its_end(self._pipeline(request))
         if trail and not isinstance(reply, Single | Listing):
             trail.streaming()
-        return await respond(http, request, reply, wanted, view)
+        if isinstance(reply, Watcher):
+            return await send_watch(http, request, reply, view, self._courier)
+        return await respond(http, reply, view)

@@ -7,7 +7,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from aiohttp.http import HttpProcessingError
 
@@ -19,7 +19,8 @@ Answering: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]
 IDLE_SECONDS = 90
 # Selectors and the commands of exec travel in the URL, and tokens in a header.
 MOST_URL_BYTES, MOST_HEADER_BYTES = 256 * 1024, 64 * 1024
-_WORTH_COMPRESSING = 128 * 1024
+WORTH_COMPRESSING = 128 * 1024
+GZIPPED = (("Content-Encoding", "gzip"), ("Vary", "Accept-Encoding"))
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -29,6 +30,10 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 log = logging.getLogger(__name__)
 log.addFilter(_is_our_fault)
+
+
+def takes_gzip(http: web.BaseRequest) -> bool:
+    return "gzip" in http.headers.get("Accept-Encoding", "")
 
 
 def tls_context(serving: Credential, client_authority: bytes) -> ssl.SSLContext:
@@ -71,13 +76,14 @@ class _Server(web.Server):
             deadline.cancel()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        self._clear_deadline(http.protocol)
+        if self._first_deadlines:
+            self._clear_deadline(http.protocol)
         response = await self._frontend(http)
-        body = getattr(response, "body", None)
-        large = isinstance(body, bytes) and len(body) > _WORTH_COMPRESSING
-        if large and isinstance(response, web.Response) and "gzip" in http.headers.get("Accept-Encoding", ""):
-            response.body = await asyncio.to_thread(gzip.compress, cast(bytes, body), 1)
-            response.headers.extend({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+        if type(response) is web.Response:
+            body = response.body
+            if isinstance(body, bytes) and len(body) > WORTH_COMPRESSING and takes_gzip(http):
+                response.body = await asyncio.to_thread(gzip.compress, body, 1)
+                response.headers.extend(GZIPPED)
         return response
 
 

@@ -1,21 +1,22 @@
 """List, in pages that together are one ordered snapshot."""
 
-import asyncio
 import base64
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
 from kubette.api.objects import Key, Object, put
-from kubette.api.replies import Listing
+from kubette.api.replies import Document, Listing
 from kubette.api.request import Request
 from kubette.api.status import BadRequest, Expired
 from kubette.registry.query import Query, asked_revision, require_reached, too_old
 from kubette.registry.resource import Resource
 from kubette.registry.storage import Storage
+from kubette.store.batches import Pace, batches
 from kubette.store.contract import Compacted, Page, Record
 
-# How many records a selector examines before other requests get a turn.
+# How many records to take at a time, in search of those that fill a page.
 _STRIDE = 2000
 
 
@@ -51,7 +52,18 @@ async def list_objects(storage: Storage, request: Request, resource: Resource) -
     if page.remaining:
         metadata["continue"] = _Position(page.revision, page.records[-1].key).token()
         put(metadata, "remainingItemCount", 0 if query.filters else page.remaining)
-    return Listing(resource.id.api_version, resource.kind, await storage.present(resource, page.records), metadata)
+    return Listing(resource.id.api_version, resource.kind, await _presented(storage, resource, page), metadata)
+
+
+async def _presented(storage: Storage, resource: Resource, page: Page) -> Sequence[Document]:
+    if not resource.conversion:
+        return page.records
+    documents: list[Document] = []
+    pace = Pace()
+    for batch in batches(page.records):
+        await pace.step()
+        documents += await storage.present(resource, batch)
+    return documents
 
 
 def _start(request: Request, newest: int) -> _Position:
@@ -81,15 +93,21 @@ async def select(
     if not query.filters:
         return await store.scan(resource.stored_as, query.namespace, at=at, after=after, limit=limit)
     found: list[Record] = []
+    pace, stride = Pace(), limit and _STRIDE
     while True:
-        page = await store.scan(resource.stored_as, query.namespace, at=at, after=after, limit=_STRIDE)
-        seen = await storage.selectable(resource, page.records) if query.reads_served_form else page.records
-        for examined, record in enumerate(seen, 1):
-            if query.matches(record):
-                found.append(page.records[examined - 1])
-                if len(found) == limit:
-                    return Page(found, page.revision, page.remaining + len(page.records) - examined)
+        page = await store.scan(
+            resource.stored_as, query.namespace, at=at, after=after, limit=stride, where=query.where
+        )
+        left = page.remaining + len(page.records)
+        for batch in batches(page.records):
+            await pace.step()
+            seen = await storage.selectable(resource, batch) if query.reads_served_form else batch
+            for index, record in enumerate(seen):
+                if query.matches(record):
+                    found.append(batch[index])
+                    if len(found) == limit:
+                        return Page(found, page.revision, left - index - 1)
+            left -= len(batch)
         if not page.remaining:
             return Page(found, page.revision, 0)
         at, after = page.revision, page.records[-1].key
-        await asyncio.sleep(0)

@@ -10,7 +10,7 @@ from kubette.api.selectors import Matcher, parse_field_selector, parse_label_sel
 from kubette.api.status import ApiError, BadRequest, Expired, Timeout
 from kubette.registry.options import check_options
 from kubette.registry.resource import Resource
-from kubette.store.contract import Compacted, Record
+from kubette.store.contract import Compacted, Record, Where
 
 NAME, NAMESPACE = "metadata.name", "metadata.namespace"
 
@@ -37,11 +37,12 @@ def field_reader(resource: Resource, path: str) -> Callable[[Record], str]:
 class Query:
     def __init__(self, request: Request, resource: Resource) -> None:
         options = request.options
+        self.selectors = options.text("labelSelector"), options.text("fieldSelector")
         try:
-            self._labels = Matcher(parse_label_selector(options.text("labelSelector")))
-            by_field = parse_field_selector(options.text("fieldSelector"))
+            by_label, by_field = parse_label_selector(self.selectors[0]), parse_field_selector(self.selectors[1])
         except ValueError as error:
             raise BadRequest(str(error)) from None
+        self._labels, self.pinned_labels = Matcher(by_label), by_label.pinned()
         self._fields = [(field_reader(resource, path), accepts) for path, accepts in Matcher(by_field).tests.items()]
         self.filters = bool(self._labels.tests or self._fields)
         self.pinned = by_field.pinned() | ({NAMESPACE: request.namespace} if request.namespace else {})
@@ -54,6 +55,8 @@ class Query:
         self.namespace = self.pinned.get(NAMESPACE, "")
         one_object = NAME in self.pinned and bool(self.namespace) == resource.namespaced
         self.only_key = Key(self.namespace, self.pinned[NAME]) if one_object else None
+        indexed = min(self.pinned.keys() - {NAME, NAMESPACE}, default="")
+        self.where = Where(resource.fields[indexed], self.pinned[indexed]) if indexed else None
         for name in ("limit", "timeoutSeconds"):
             options.number(name)
         if "resourceVersionMatch" in options or "sendInitialEvents" in options:
@@ -63,8 +66,9 @@ class Query:
     def matches(self, record: Record) -> bool:
         if self.namespace and record.key.namespace != self.namespace:
             return False
-        if not all(accepts(read(record)) for read, accepts in self._fields):
-            return False
+        for read, accepts in self._fields:
+            if not accepts(read(record)):
+                return False
         return not self._labels.tests or self._labels.matches(record.labels)
 
 

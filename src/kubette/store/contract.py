@@ -1,6 +1,6 @@
 """What every store provides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 import msgspec
@@ -36,8 +36,15 @@ class Uncertain(Unavailable):
     """Unlike after any other error, the write may have happened, or may yet."""
 
 
+FieldReader: TypeAlias = Callable[[Object], str]
+
+_NO_FIELDS: Mapping[FieldReader, str] = {}
+
+
 def stamped(obj: Object, version: int | str) -> bytes:
-    return msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(version)}})
+    data = msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(version)}})
+    # What the encoder returns still has the room that it grew into, up to half as much again.
+    return bytes(memoryview(data))
 
 
 class _Metadata(msgspec.Struct):
@@ -54,9 +61,9 @@ class Record(Document):
     __slots__ = ("_fields", "_labels")
 
     def __init__(self, key: Key, revision: int, data: bytes) -> None:
-        super().__init__(key, revision, data)
+        self.key, self.revision, self.data = key, revision, data
         self._labels: Mapping[str, str] | None = None
-        self._fields: dict[object, str] | None = None
+        self._fields = _NO_FIELDS
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -64,12 +71,37 @@ class Record(Document):
             self._labels = msgspec.json.decode(self.data, type=_Labelled).metadata.labels
         return self._labels
 
-    def field(self, read: Callable[[Object], str]) -> str:
-        if self._fields is None:
-            self._fields = {}
+    def field(self, read: FieldReader) -> str:
         if read not in self._fields:
-            self._fields[read] = read(self.decode())
+            # A new one, because the states of an object share it for as long as it is right for them.
+            self._fields = {**self._fields, read: read(self.decode())}
         return self._fields[read]
+
+    def fill_index(self, obj: Object, previous: "Record | None", indexed: Iterable[FieldReader]) -> None:
+        """From the object while it is at hand, since what was asked of its last state will be asked of this one."""
+        known = previous._fields if previous else _NO_FIELDS
+        fields = {read: read(obj) for read in known or indexed}
+        self._fields = known if fields == known else fields
+        if previous and previous._labels == obj["metadata"].get("labels", {}):
+            self._labels = previous._labels
+
+    def at(self, revision: int) -> "Record":
+        """The same state, with a later resourceVersion."""
+        match self.data.split(b'"resourceVersion":"%d"' % self.revision, 2):
+            case before, after:
+                data = b"".join((before, b'"resourceVersion":"%d"' % revision, after))
+            case _:  # Something else in it reads the same.
+                data = stamped(self.decode(), revision)
+        record = Record(self.key, revision, data)
+        record._fields, record._labels = self._fields, self._labels
+        return record
+
+
+class Where(NamedTuple):
+    """A field, and the one value that it must have."""
+
+    read: FieldReader
+    value: str
 
 
 class Change(NamedTuple):
@@ -119,9 +151,19 @@ class Store(Protocol):
     async def get(self, resource: str, key: Key) -> Record | None: ...
 
     async def scan(
-        self, resource: str, namespace: str = "", *, at: int = 0, after: Key | None = None, limit: int = 0
+        self,
+        resource: str,
+        namespace: str = "",
+        *,
+        at: int = 0,
+        after: Key | None = None,
+        limit: int = 0,
+        where: Where | None = None,
     ) -> Page:
-        """Records in the order of `namespace/name`, as they are now or were `at` a revision. May raise Compacted."""
+        """Records in the order of `namespace/name`, as they are now or were `at` a revision. May raise Compacted.
+
+        The field of `where` has an index from then on.
+        """
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
         """Store `obj`, or delete with None, if the key is at the `expected` revision, which is 0 for an absent one.

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from kubette.api.objects import Key, Object
-from kubette.store.contract import Change, Listener, Page, Record, Stale, stamped
+from kubette.store.contract import Change, Listener, Page, Record, Stale, Where, stamped
 from kubette.store.table import Table
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class MemoryStore:
         return self._tables[resource]
 
     def _held(self, resource: str, key: Key) -> Record | None:
-        return self._table(resource).records.get(str(key))
+        return self._table(resource).records.get(key)
 
     async def catch_up(self) -> None:
         """It is never behind."""
@@ -49,9 +49,19 @@ class MemoryStore:
         return self._held(resource, key)
 
     async def scan(
-        self, resource: str, namespace: str = "", *, at: int = 0, after: Key | None = None, limit: int = 0
+        self,
+        resource: str,
+        namespace: str = "",
+        *,
+        at: int = 0,
+        after: Key | None = None,
+        limit: int = 0,
+        where: Where | None = None,
     ) -> Page:
-        records, remaining = self._table(resource).scan(namespace, at, after, limit)
+        table = self._table(resource)
+        if where:
+            await table.index(where.read)
+        records, remaining = table.scan(namespace, at, after, limit, where)
         return Page(records, at or self.revision, remaining)
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
@@ -71,25 +81,26 @@ class MemoryStore:
 
     def everything(self) -> dict[str, list[Record]]:
         """All records as they are now, by resource."""
-        return {name: table.scan("", 0, None, 0)[0] for name, table in sorted(self._tables.items()) if table.records}
+        return {name: table.scan()[0] for name, table in sorted(self._tables.items()) if table.records}
 
     async def close(self) -> None:
         self._tables.clear()
 
     def _stage(self, resource: str, key: Key, expected: int, obj: Object | None) -> Change:
         """Check a swap and give it a revision. Nobody sees it until it is published."""
-        previous = self._held(resource, key)
+        table, revision = self._table(resource), self._last_staged + 1
+        previous = table.records.get(key)
         if (previous.revision if previous else 0) != expected:
             raise Stale
-        deleted = obj is None
-        if obj is None:
-            if previous is None:
-                raise Stale
-            obj = previous.decode()
-        revision = self._last_staged + 1
-        data = stamped(obj, revision)
+        if obj is not None:
+            record = Record(previous.key if previous else key, revision, stamped(obj, revision))
+            record.fill_index(obj, previous, table.indexes)
+        elif previous:
+            record = previous.at(revision)
+        else:
+            raise Stale
         self._last_staged = revision
-        return Change(resource, Record(key, revision, data), previous, deleted)
+        return Change(resource, record, previous, obj is None)
 
     def _publish(self, change: Change) -> None:
         table = self._table(change.resource)
