@@ -17,11 +17,11 @@ RENEW_SECONDS = 30 * 86400
 class NodeDialer:
     def __init__(self, client: Client, authority: Authority, tasks: Tasks) -> None:
         self._client, self._authority, self._tasks = client, authority, tasks
-        self._nodes: dict[str, tuple[NodeEndpoint, Callable[[], bool]]] = {}
+        self._nodes: dict[str, tuple[Callable[[], NodeEndpoint], Callable[[], bool]]] = {}
         self._tls: ssl.SSLContext | None = None
         self._renew_at = 0.0
 
-    def add(self, name: str, endpoint: NodeEndpoint, reachable: Callable[[], bool]) -> None:
+    def add(self, name: str, endpoint: Callable[[], NodeEndpoint], reachable: Callable[[], bool]) -> None:
         self._nodes[name] = endpoint, reachable
 
     def node(self, name: str) -> NodeEndpoint:
@@ -30,7 +30,7 @@ class NodeDialer:
         endpoint, reachable = self._nodes[name]
         if not reachable():
             raise ServiceUnavailable(f'error dialing backend: node "{name}" is partitioned')
-        return endpoint
+        return endpoint()
 
     def _remote(self, name: str) -> NodeEndpoint:
         from kubette.cluster.remote.node import RemoteNode

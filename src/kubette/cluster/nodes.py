@@ -17,8 +17,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from kubette.api.dialer import NodeEndpoint
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object
 from kubette.api.status import AlreadyExists, ApiError
@@ -37,6 +38,7 @@ from kubette.cluster.site import Site
 from kubette.cluster.static_pods import read_static_pod
 from kubette.node.commons import Commons
 from kubette.node.kubelet_config import KubeletConfig, read_kubelet_config
+from kubette.node.lifecycle import Slot
 from kubette.node.node_status import NodeSpec
 from kubette.node.runtime import Runtime
 from kubette.node.simulated.machine import parse_machine, plain_machine
@@ -53,9 +55,17 @@ if TYPE_CHECKING:
 _BATCH = 16
 
 
-class _Node(NamedTuple):
-    agent: "Agent"
-    link: Link
+class _Node:
+    def __init__(self, agent: "Agent", link: Link) -> None:
+        self.agent, self.link = agent, link
+        self._endpoint: NodeEndpoint | None = None
+
+    def endpoint(self) -> NodeEndpoint:
+        """Most nodes are never dialled."""
+        from kubette.node.endpoint import Endpoint
+
+        self._endpoint = self._endpoint or Endpoint(self.agent)
+        return self._endpoint
 
 
 class Nodes:
@@ -104,7 +114,6 @@ class Nodes:
     async def register(self, spec: NodeSpec, host: "Host") -> None:
         """The first half of `run`: the Node is Ready, and its pods still wait."""
         from kubette.node.agent import Agent
-        from kubette.node.endpoint import Endpoint
 
         if spec.name in self._nodes:
             raise ValueError(f"there is a node {spec.name} already")
@@ -122,11 +131,11 @@ class Nodes:
                 machine = machine._replace(address=presence.address)
         spec = presence.describe(spec) if presence else spec
         agent = Agent(context, spec, host, machine, partial(read_static_pod, context.gates), self._commons)
-        self._nodes[spec.name], endpoint = _Node(agent, link), Endpoint(agent)
+        node = self._nodes[spec.name] = _Node(agent, link)
         if site.dialer:
-            site.dialer.add(spec.name, endpoint, link.whole.is_set)
+            site.dialer.add(spec.name, node.endpoint, link.whole.is_set)
         if presence:
-            await presence.serve(spec.name, machine.address, endpoint, context.client)
+            await presence.serve(spec.name, machine.address, node.endpoint, context.client)
         await agent.register()
 
     async def _label(self, spec: NodeSpec) -> None:
@@ -153,23 +162,25 @@ class Nodes:
 
     def finish(self, pod: Key, exit_code: int = 0, *, container: str = "", oom: bool = False) -> None:
         """End a simulated pod's running containers, sidecars aside, or the one that is named."""
-        for agent, _ in self._nodes.values():
-            if (worker := agent.worker_of(pod)) and isinstance(runtime := agent.host.runtime, SimulatedRuntime):
-                meant = [s for s in worker.facts.slots if (s.name == container if container else s.role != "sidecar")]
-                if runs := [slot.current.id for slot in meant if slot.current and slot.running]:
-                    for run in runs:
-                        runtime.container(run).exit(*((137, "OOMKilled") if oom else (exit_code, "")))
-                    return
-        raise LookupError(f"pod {pod} has no running simulated container {container}".rstrip())
+        for runtime, run in self._simulated_runs(pod, container, lambda slot, _: slot.role != "sidecar"):
+            runtime.container(run).exit(*((137, "OOMKilled") if oom else (exit_code, "")))
 
     def cpus(self, pod: Key, container: str = "") -> frozenset[int]:
         """Those on which a simulated container may run now. Without a name, the pod's first container is meant."""
-        for agent, _ in self._nodes.values():
+        [(runtime, run)] = self._simulated_runs(
+            pod, container, lambda slot, spec: slot.name == spec["containers"][0]["name"]
+        )
+        return runtime.cpus_of(run)
+
+    def _simulated_runs(
+        self, pod: Key, container: str, is_default: Callable[[Slot, Object], bool]
+    ) -> list[tuple[SimulatedRuntime, str]]:
+        for agent in map(self.agent, self._nodes):
             if (worker := agent.worker_of(pod)) and isinstance(runtime := agent.host.runtime, SimulatedRuntime):
-                name = container or worker.pod["spec"]["containers"][0]["name"]
-                for slot in worker.facts.slots:
-                    if slot.name == name and slot.current and slot.running:
-                        return runtime.cpus_of(slot.current.id)
+                spec = worker.pod["spec"]
+                meant = [s for s in worker.facts.slots if (s.name == container if container else is_default(s, spec))]
+                if runs := [(runtime, slot.current.id) for slot in meant if slot.current and slot.running]:
+                    return runs
         raise LookupError(f"pod {pod} has no running simulated container {container}".rstrip())
 
     def _node(self, name: str) -> _Node:
@@ -178,8 +189,8 @@ class Nodes:
         return self._nodes[name]
 
     def _look_again(self) -> None:
-        for agent, _ in self._nodes.values():
-            agent.hasten()
+        for node in self._nodes.values():
+            node.agent.hasten()
 
 
 @asynccontextmanager

@@ -101,12 +101,12 @@ class Presence(AsyncExitStack):
             annotations[machines.NUMBER] = str(self.numbers[spec.name])
         return spec._replace(port=port, annotations={**spec.annotations, **annotations})
 
-    async def serve(self, name: str, address: str, endpoint: NodeEndpoint, client: Client) -> None:
+    async def serve(self, name: str, address: str, endpoint: Callable[[], NodeEndpoint], client: Client) -> None:
         """A real node also listens at its own `address`, which pods can reach."""
         if self.address or name in self._namespaces:
             from kubette.cluster.remote.server import NodePages
 
-            self._pages[name] = NodePages(name, endpoint, client)
+            self._pages[name] = NodePages(name, endpoint(), client)
         if name in self._namespaces:
             try:
                 bound = await listening_socket(self._namespaces[name], address, machines.NODE_PORT)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from kubette.api.objects import Object, dig, labels_of, name_of
+from kubette.api.objects import Object, annotations_of, dig, labels_of, name_of
 from kubette.api.quantity import Quantity, parse_quantity
 from kubette.node.lifecycle import Waiting
 from kubette.node.sysctls import is_allowed
@@ -13,12 +13,24 @@ from kubette.rules.qos import qos_class
 from kubette.rules.resources import pod_requests
 from kubette.rules.taints import taints_of, untolerated
 
+_CRITICAL_PRIORITY = 2_000_000_000
+
 
 class Claim(NamedTuple):
     """What a pod takes of its node."""
 
     amounts: dict[str, int]
     ports: tuple[HostPort, ...]
+
+
+def priority_of(pod: Object) -> int:
+    return int(pod["spec"].get("priority") or 0)
+
+
+def is_critical(pod: Object) -> bool:
+    """A static pod, or one of a system priority class. It is never evicted."""
+    is_static = annotations_of(pod).get("kubernetes.io/config.source", "api") != "api"
+    return is_static or priority_of(pod) >= _CRITICAL_PRIORITY
 
 
 def _number(resource: str, amount: Quantity) -> int:

@@ -15,12 +15,10 @@ from kubette.base.clock import Instant
 from kubette.control.cache import Cache
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.node.admission import Claim, claim_of, refusal, refusal_under_pressure
+from kubette.node.admission import Claim, claim_of, is_critical, refusal, refusal_under_pressure
 from kubette.node.allocation import as_allocated, reported_by, resize_refusal
 from kubette.node.commons import Commons
 from kubette.node.features import declared_features, feature_refusal
-from kubette.node.health.preemption import make_room
-from kubette.node.health.victims import is_critical
 from kubette.node.heartbeat import Heartbeat
 from kubette.node.host import Host
 from kubette.node.kubelet_config import with_defaults
@@ -32,12 +30,12 @@ from kubette.node.pod_status import rejected_status
 from kubette.node.references import References
 from kubette.node.runtime import ContainerStatus, Machine, RuntimeFailure, SandboxStatus
 from kubette.node.static_pods import ReadPod, StaticPods, mirrored_uid
-from kubette.node.worker import PodWorker
 from kubette.rules.pods import is_finished
 
 if TYPE_CHECKING:
     from kubette.node.extensions import Extensions
     from kubette.node.health.monitor import Monitor
+    from kubette.node.worker import PodWorker
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +152,7 @@ class Agent(Reconciler):
     def find_pod(self, key: Key) -> Object | None:
         return self._static.get(key) or self.pods.get(key)
 
-    def worker_of(self, pod: Key) -> PodWorker | None:
+    def worker_of(self, pod: Key) -> "PodWorker | None":
         return self.workers.get(_work_keys(found)[0]) if (found := self.pods.get(pod)) else None
 
     def hasten(self) -> None:
@@ -255,6 +253,8 @@ class Agent(Reconciler):
             await self._set_status(pod, rejected_status(pod, refused, self.clock.now()))
             self.events.warning(pod, *refused)
             return False
+        from kubette.node.worker import PodWorker
+
         self.workers[key] = PodWorker(self._parts, pod, self._left_over.pop(key, ()), partial(self.queue.add, key))
         if not is_new and will_run and (refused := await self._place(key, pod)):
             self.workers[key].evict(refused, grace_period(pod))
@@ -269,6 +269,8 @@ class Agent(Reconciler):
         return refused
 
     def _make_room(self, pod: Object) -> bool:
+        from kubette.node.health.preemption import make_room
+
         claims = {self.workers[key]: claim for key, claim in self._claims.items() if key in self.workers}
         return make_room(pod, self._heartbeat.node, claims, self.spec.config.allowed_unsafe_sysctls)
 
@@ -317,7 +319,7 @@ class Agent(Reconciler):
         for key in sorted(waiting, key=lambda key: -self.workers[key].pod["spec"].get("priority", 0)):
             self.queue.add(key)
 
-    async def _report(self, key: Key, worker: PodWorker) -> None:
+    async def _report(self, key: Key, worker: "PodWorker") -> None:
         pod, ended = self._pod(key), worker.has_ended
         if pod and _version(pod) != _version(worker.pod):
             return
@@ -337,7 +339,7 @@ class Agent(Reconciler):
         elif pod["metadata"].get("deletionGracePeriodSeconds"):
             await self.client.delete(PODS, key_of(pod), uid=uid_of(pod), grace=0)
 
-    def _status_of(self, worker: PodWorker) -> Object:
+    def _status_of(self, worker: "PodWorker") -> Object:
         status = worker.status()
         if self._extensions:
             self._extensions.devices.note_health(worker.pod, status)

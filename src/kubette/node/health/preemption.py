@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from kubette.api.objects import Object
-from kubette.node.admission import Claim, claim_of, refusal, shortfall
-from kubette.node.health.victims import is_critical, priority_of
+from kubette.node.admission import Claim, claim_of, is_critical, priority_of, refusal, shortfall
 from kubette.node.lifecycle import Waiting, grace_period
 from kubette.node.worker import PodWorker
 from kubette.rules.qos import qos_class

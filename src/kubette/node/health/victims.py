@@ -2,29 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from kubette.api.objects import Object, annotations_of
 from kubette.api.quantity import Quantity
+from kubette.node.admission import is_critical, priority_of
 from kubette.node.health.meter import PodSample
 from kubette.node.health.thresholds import Observation, Threshold, level
 from kubette.rules.resources import pod_requests, requests_of
 
-_CRITICAL_PRIORITY = 2_000_000_000
 _USE: dict[str, Callable[[PodSample], int]] = {
     "memory": lambda pod: pod.memory_bytes,
     "ephemeral-storage": lambda pod: pod.disk_bytes,
     "pids": lambda pod: pod.processes,
     "inodes": lambda _: 0,
 }
-
-
-def priority_of(pod: Object) -> int:
-    return int(pod["spec"].get("priority") or 0)
-
-
-def is_critical(pod: Object) -> bool:
-    """A static pod, or one of a system priority class. It is never evicted."""
-    is_static = annotations_of(pod).get("kubernetes.io/config.source", "api") != "api"
-    return is_static or priority_of(pod) >= _CRITICAL_PRIORITY
 
 
 def next_victim(resource: str, pods: Sequence[PodSample]) -> PodSample | None:

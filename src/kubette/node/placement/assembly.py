@@ -8,12 +8,8 @@ from kubette.node.health.thresholds import MEMORY, level
 from kubette.node.host import Host
 from kubette.node.node_status import NodeSpec, capacity_of, reserved_by
 from kubette.node.placement.checkpoint import Checkpoint
-from kubette.node.placement.cpus import CpuManager, CpuOptions
 from kubette.node.placement.hints import MOST_NUMA_NODES
-from kubette.node.placement.memory import MemoryManager
-from kubette.node.placement.packing import Layout
 from kubette.node.placement.placer import Placer
-from kubette.node.placement.sysfs import allowed, read_topology
 from kubette.node.placement.topology import Topology, format_cpu_list, parse_cpu_list
 from kubette.node.runtime import Machine
 
@@ -44,6 +40,9 @@ def placer_for(
     of_cpus.resume(config.cpu_manager_policy)
     of_memory.resume(config.memory_manager_policy)
     if config.pins_cpus:
+        from kubette.node.placement.cpus import CpuManager, CpuOptions
+        from kubette.node.placement.packing import Layout
+
         layout = Layout(topology)
         options = CpuOptions(
             reserved or layout.fill(frozenset(), layout.cpus, reserved_by(config)["cpu"].units),
@@ -55,6 +54,8 @@ def placer_for(
     else:
         _note_policy(of_cpus, config.cpu_manager_policy)
     if config.pins_memory:
+        from kubette.node.placement.memory import MemoryManager
+
         memory = MemoryManager(topology, kept, of_memory)
     else:
         _note_policy(of_memory, config.memory_manager_policy)
@@ -67,6 +68,8 @@ def _note_policy(checkpoint: Checkpoint, policy: str) -> None:
 
 
 def _this_machine(machine: Machine) -> Topology:
+    from kubette.node.placement.sysfs import allowed, read_topology
+
     try:
         return read_topology(allowed("Cpus"), allowed("Mems"), machine.memory_bytes)
     except OSError as error:

@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from kubette.api.objects import Object, uid_of
 from kubette.node.lifecycle import Waiting
 from kubette.node.placement.contract import Held, Hint, Holding, Manager, Refused
-from kubette.node.placement.cpus import CpuManager
 from kubette.node.placement.hints import best_hint
-from kubette.node.placement.memory import MemoryManager
 from kubette.node.placement.needs import is_eligible
 from kubette.node.runtime import ContainerConfig, Resources
 from kubette.rules.containers import lasting_containers
 from kubette.rules.resources import requests_of
+
+if TYPE_CHECKING:
+    from kubette.node.placement.cpus import CpuManager
+    from kubette.node.placement.memory import MemoryManager
 
 
 class Placer:
@@ -21,8 +24,8 @@ class Placer:
         numa_nodes: Sequence[int] = (0,),
         policy: str = "none",
         scope: str = "container",
-        cpus: CpuManager | None = None,
-        memory: MemoryManager | None = None,
+        cpus: "CpuManager | None" = None,
+        memory: "MemoryManager | None" = None,
     ) -> None:
         self.numa_nodes, self._policy, self._scope = numa_nodes, policy, scope
         self.cpus, self._memory = cpus, memory
