@@ -65,11 +65,13 @@ def share_mounts() -> None:
 
 
 def unmount(targets: list[str]) -> None:
+    """Leave no mount on any of them. What was mounted over the source of a bind lies on its target too."""
     for target in targets:
         try:
-            # Or the mounts below it would also vanish from where it was bound from.
-            linux.mount("none", target, flags=linux.MS_REC | _MS_PRIVATE)
-            linux.unmount(target)
+            while True:
+                # Or the mounts below it would also vanish from where it was bound from.
+                linux.mount("none", target, flags=linux.MS_REC | _MS_PRIVATE)
+                linux.unmount(target)
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.ENOENT):
                 raise
