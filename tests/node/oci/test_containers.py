@@ -1,13 +1,16 @@
 import asyncio
+import errno
 import hashlib
 import io
 import json
 import tarfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from kubette.node.images import ImageStore
+from kubette.node.oci import records
 from kubette.node.oci.support import find_program
 from kubette.node.runtime import (
     ContainerConfig,
@@ -166,6 +169,28 @@ async def test_a_pinned_mount_stays_what_it_was_and_survives_its_container(node,
         await node.runtime.create_container(pod.id, config)
     await node.runtime.remove_sandbox(pod.id)
     assert (tmp_path / "moved/file").read_text() == "volume\n"
+
+
+async def test_a_volume_that_was_mounted_over_keeps_its_files(node, tmp_path):
+    (volume := tmp_path.resolve() / "volume").mkdir()
+    (volume / "file").write_text("precious")
+    pod, mount = await node.pod(), Mount(str(volume), "/data", pinned=True, propagation="HostToContainer")
+    await node.runtime.create_container(pod.id, ContainerConfig("c", BUSYBOX, mounts=[mount]))
+    for _ in range(2):
+        await node.namespace.run(["mount", "-t", "tmpfs", "cover", str(volume)], b"")
+    await node.runtime.remove_sandbox(pod.id)
+    assert (volume / "file").read_text() == "precious"
+
+
+async def test_a_pod_that_stops_on_a_full_disk_gives_its_address_back(node, monkeypatch):
+    await node.runtime.set_pod_cidrs(["10.244.9.0/30"])
+    pod = await node.pod()
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        with pytest.raises(RuntimeFailure, match="No space left"):
+            await node.runtime.stop_sandbox(pod.id)
+    await node.runtime.stop_sandbox(pod.id)
+    assert (await node.pod("next")).ips == pod.ips
 
 
 async def test_privileges(each_node):

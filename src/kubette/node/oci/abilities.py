@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from kubette.node.oci.helper_client import Helper
+from kubette.node.placement.sysfs import huge_page_pools
 from kubette.node.runtime import Machine, RuntimeFailure
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 _ALL_IDS = range(2**32 - 1)
-_HUGE_PAGES = Path("/sys/kernel/mm/hugepages")
 _ID_MAP = Path("/proc/self/uid_map")
 _CAP_SYS_RESOURCE = 24
 _LOWEST_OOM_SCORE_ADJ = -1000
@@ -26,12 +26,6 @@ _LOWEST_OOM_SCORE_ADJ = -1000
 def _ranges(id_map: str) -> list[range]:
     rows = (line.split() for line in id_map.splitlines())
     return [range(int(first), int(first) + int(count)) for first, _, count in rows]
-
-
-def huge_pages() -> dict[int, int]:
-    """The bytes in the machine's pools, by the size of a page."""
-    pools = {int(re.sub(r"\D", "", pool.name)) << 10: pool for pool in _HUGE_PAGES.glob("hugepages-*kB")}
-    return {size: size * int((pool / "nr_hugepages").read_text()) for size, pool in pools.items()}
 
 
 def linux_machine(directory: Path) -> Machine:
@@ -47,7 +41,7 @@ def linux_machine(directory: Path) -> Machine:
         architecture=_ARCHITECTURES.get(system.machine, system.machine),
         kernel_version=system.release,
         os_image=distribution,
-        huge_pages=huge_pages(),
+        huge_pages=huge_page_pools(Path("/sys/kernel/mm")),
     )
 
 

@@ -12,7 +12,6 @@ from kubette.api.streams import Console
 from kubette.node.images import Image
 from kubette.node.oci import records
 from kubette.node.oci.attach import attach
-from kubette.node.oci.bundle_mounts import BundleMounts
 from kubette.node.oci.commands import run_command
 from kubette.node.oci.engine import finishes
 from kubette.node.oci.helper_client import HelperGone
@@ -164,7 +163,7 @@ class Container:
 
     async def _release(self) -> None:
         with suppress(HelperGone):
-            await release(self.node, self.bundle)
+            await self.node.release(self.bundle)
 
     def _end(self, **ending: Any) -> None:
         try:
@@ -219,15 +218,8 @@ class Container:
         await attach(self.bundle, console, tty=stdio.tty, closes_stdin=stdio.closes_stdin)
 
 
-async def release(node: Node, bundle: Path) -> None:
-    """Leave no process, cgroup or mount of a container."""
-    await node.engine.delete(bundle)
-    await node.engine.wait(bundle)
-    await BundleMounts(node.helper, bundle).remove()
-
-
 async def erase_container(node: Node, bundle: Path) -> None:
     """Remove a container, however far it was made."""
     records.forget(bundle)
-    await release(node, bundle)
+    await node.release(bundle)
     await node.helper.run(["rm", "-rf", bundle])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kubette.base.clock import Clock
 from kubette.base.tasks import Tasks
 from kubette.node.oci.abilities import Abilities
+from kubette.node.oci.bundle_mounts import BundleMounts
 from kubette.node.oci.cgroups import NodeCgroups
 from kubette.node.oci.engine import Engine
 from kubette.node.oci.helper_client import Helper
@@ -22,3 +23,9 @@ class Node(NamedTuple):
     tasks: Tasks
     exited: Callable[[ContainerStatus], None]
     cdi_directories: Sequence[Path] = ()
+
+    async def release(self, bundle: Path) -> None:
+        """Leave no process, cgroup or mount of a container."""
+        await self.engine.delete(bundle)
+        await self.engine.wait(bundle)
+        await BundleMounts(self.helper, bundle).remove()

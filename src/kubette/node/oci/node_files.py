@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from kubette.node.logs import rotate
 from kubette.node.oci.container import Container, message_of
@@ -20,23 +21,20 @@ class OciFiles:
     def __init__(self, helper: Helper, containers: Callable[[], Iterable[Container]]) -> None:
         self._helper, self._containers = helper, containers
 
-    async def mount_memory(self, directory: Path, size: int, group: int | None) -> None:
+    async def _call(self, operation: str, **arguments: object) -> dict[str, Any]:
         try:
-            await self._helper.call("mount_memory", target=directory, size=size, group=group)
+            return await self._helper.call(operation, **arguments)
         except OSError as error:
             raise RuntimeFailure(message_of(error)) from error
+
+    async def mount_memory(self, directory: Path, size: int, group: int | None) -> None:
+        await self._call("mount_memory", target=directory, size=size, group=group)
 
     async def mount_huge_pages(self, directory: Path, page_size: int, group: int | None) -> None:
-        try:
-            await self._helper.call("mount_huge_pages", target=directory, page_size=page_size, group=group)
-        except OSError as error:
-            raise RuntimeFailure(message_of(error)) from error
+        await self._call("mount_huge_pages", target=directory, page_size=page_size, group=group)
 
     async def open_directory(self, directory: Path) -> int:
-        try:
-            return await self._helper.descriptor("open_path", path=directory)
-        except OSError as error:
-            raise RuntimeFailure(message_of(error)) from error
+        return int((await self._call("open_path", path=directory))["descriptor"])
 
     async def rotate_logs(self, limits: LogLimits) -> None:
         while True:

@@ -8,8 +8,6 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kubette.node.oci.bundle_mounts import BundleMounts
-from kubette.node.oci.node import Node
 from kubette.node.oci.spec import ContainerStdio, placement
 
 if TYPE_CHECKING:
@@ -63,10 +61,3 @@ async def start_pause(sandbox: "Sandbox") -> str:
     await engine.create(bundle, ContainerStdio(tty=False, stdin=False, closes_stdin=False))
     await engine.start(bundle)
     return f"/proc/{int((bundle / 'pid').read_text())}/ns/pid"
-
-
-async def stop_pause(node: Node, sandbox_directory: Path) -> None:
-    if (bundle := pause_bundle(sandbox_directory)).exists():
-        await node.engine.delete(bundle)
-        await node.engine.wait(bundle)
-        await BundleMounts(node.helper, bundle).remove()

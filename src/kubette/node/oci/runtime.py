@@ -12,9 +12,8 @@ from typing import Any, Self, TypeVar
 from kubette.api.streams import Console
 from kubette.base.clock import Clock
 from kubette.base.deputy import Deputy
-from kubette.base.netns import PodNetwork
-from kubette.base.sockets import connected
-from kubette.base.tasks import Tasks
+from kubette.base.netns import PodNetwork, connected_socket
+from kubette.base.tasks import Tasks, Turns
 from kubette.node.health.linux import machine_stats
 from kubette.node.images import Credentials, Image, ImageError, ImageStore, InvalidReference
 from kubette.node.logs import log_bytes, read_log
@@ -92,7 +91,7 @@ class OciRuntime:
         self._containers: dict[str, Container] = {}
         self._callbacks: list[Callable[[ContainerStatus], None]] = []
         self._changes: set[asyncio.Task[Any]] = set()
-        self._turns: dict[str, asyncio.Lock] = {}
+        self._turns = Turns()
         self._new_ids: set[int] = set()
         self._watcher = FileWatcher()
         self.files = OciFiles(helper, self._containers.values)
@@ -161,13 +160,11 @@ class OciRuntime:
 
         async def in_turn() -> _T:
             try:
-                async with self._turns.setdefault(sandbox_id, asyncio.Lock()):
+                async with self._turns[sandbox_id]:
                     with _reported():
                         return await job
             finally:
                 job.close()
-                if sandbox_id not in self._sandboxes:
-                    self._turns.pop(sandbox_id, None)
 
         task = asyncio.create_task(in_turn())
         self._changes.add(task)
@@ -385,8 +382,7 @@ class OciRuntime:
         return await self._running_sandbox(sandbox_id).connect_to_loopback(port)
 
     async def connect(self, address: str, port: int) -> socket.socket:
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        return await connected(await self._helper.network.new_socket(family, socket.SOCK_STREAM), address, port)
+        return await connected_socket(self._helper.network, address, port)
 
     async def container_stats(self, container_id: str) -> ContainerStats:
         if not self._helper.cgroups:

@@ -10,8 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from kubette.base.netns import PodNetwork
-from kubette.base.sockets import connected
+from kubette.base.netns import PodNetwork, connected_socket
 from kubette.node.hosts_file import hosts_file, resolver_file
 from kubette.node.oci import records
 from kubette.node.oci.bundle_mounts import BundleMounts
@@ -20,7 +19,7 @@ from kubette.node.oci.engine import handled_by
 from kubette.node.oci.helper.mounts import IDS_PER_POD
 from kubette.node.oci.helper_client import HelperGone, Namespace
 from kubette.node.oci.node import Node
-from kubette.node.oci.pause import pause_bundle, start_pause, stop_pause
+from kubette.node.oci.pause import pause_bundle, start_pause
 from kubette.node.oci.users import User
 from kubette.node.runtime import Mount, Resources, RuntimeFailure, SandboxConfig, SandboxStatus
 from kubette.node.sysctls import namespace_of, path_of
@@ -154,23 +153,26 @@ class Sandbox:
     async def connect_to_loopback(self, port: int) -> socket.socket:
         namespace = Namespace(self._helper, self.namespaces.get("net"))
         try:
-            return await connected(await namespace.new_socket(socket.AF_INET, socket.SOCK_STREAM), "127.0.0.1", port)
+            return await connected_socket(namespace, "127.0.0.1", port)
         except OSError as error:
             with suppress(OSError):
-                return await connected(await namespace.new_socket(socket.AF_INET6, socket.SOCK_STREAM), "::1", port)
+                return await connected_socket(namespace, "::1", port)
             cause = os.strerror(error.errno).lower() if error.errno else error
             raise RuntimeFailure(f"failed to connect to localhost:{port} inside the pod: {cause}") from None
 
     async def stop(self) -> None:
         addresses = self.status.ips
-        if self.status.ready or (addresses and records.load(self.directory)):
-            self._update(ready=False, ips=[])
-        await self._network.detach(addresses)
+        try:
+            if self.status.ready or (addresses and records.load(self.directory)):
+                self._update(ready=False, ips=[])
+        finally:  # On a full disk too, since a second attempt no longer knows them.
+            await self._network.detach(addresses)
         await _release(self.node, self.directory)
 
 
 async def _release(node: Node, directory: Path) -> None:
-    await stop_pause(node, directory)
+    if (pause := pause_bundle(directory)).exists():
+        await node.release(pause)
     await asyncio.to_thread(node.cgroups.remove_pod, directory.name)
     await node.helper.call(
         "unmount", targets=[directory / name for name in ("net", "uts", "ipc", "pid", "user", "shm")]

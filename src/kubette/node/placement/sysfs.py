@@ -25,10 +25,10 @@ def read_topology(cpus: Collection[int], mems: Collection[int], memory: int, sys
         core, socket = min(_list(place / "thread_siblings_list")), int((place / "physical_package_id").read_text())
         found.append(Cpu(cpu, core, max(socket, 0), numa_of.get(cpu, 0)))
     if not nodes:
-        return Topology(found, {0: memory}, {0: _pools(system.parent.parent / "kernel/mm")})
+        return Topology(found, {0: memory}, {0: huge_page_pools(system.parent.parent / "kernel/mm")})
     usable = {number: node for number, node in sorted(nodes.items()) if number in mems or not mems}
     sizes = {number: _total_bytes(node) for number, node in usable.items()}
-    return Topology(found, sizes, {number: _pools(node) for number, node in usable.items()})
+    return Topology(found, sizes, {number: huge_page_pools(node) for number, node in usable.items()})
 
 
 def _list(file: Path) -> frozenset[int]:
@@ -39,7 +39,8 @@ def _total_bytes(node: Path) -> int:
     return int((node / "meminfo").read_text().partition("MemTotal:")[2].split()[0]) << 10
 
 
-def _pools(node: Path) -> dict[int, int]:
+def huge_page_pools(node: Path) -> dict[int, int]:
+    """The bytes in the pools of a NUMA node or of the machine, by the size of a page."""
     pools = {
         int(each.name[len("hugepages-") : -len("kB")]) << 10: each for each in node.glob("hugepages/hugepages-*kB")
     }
