@@ -47,6 +47,7 @@ async def test_another_domain_a_loop_of_aliases_and_no_resolver(api):
             SERVICES, service(name, type="ExternalName", externalName=f"{other}.default.svc.k8s.test")
         )
     await api.client.create(SERVICES, service("out", type="ExternalName", externalName="example.test."))
+    await api.client.create(SERVICES, service("long", type="ExternalName", externalName=f"{'x' * 64}.test"))
     async with Tasks() as tasks:
         informers = api.running.plane.context(SERVICE_PROXY, "test", tasks).informers
         zone = Zone("k8s.test", DNS_SERVICE, *(informers[each] for each in (SERVICES, ENDPOINT_SLICES, NAMESPACES)))
@@ -60,6 +61,7 @@ async def test_another_domain_a_loop_of_aliases_and_no_resolver(api):
         assert await ask("kubernetes.default.svc.k8s.test") == ["10.96.0.1"]
         assert await ask(r"kubernetes\.default.svc.k8s.test") == "NXDOMAIN"
         assert await ask("out.default.svc.k8s.test") == ["example.test."]
+        assert await ask("long.default.svc.k8s.test") == "SERVFAIL"
         assert await ask("a.default.svc.k8s.test") == await ask("kubernetes.default.svc.cluster.local") == "SERVFAIL"
 
 

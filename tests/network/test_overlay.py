@@ -51,3 +51,7 @@ def test_an_end_that_cannot_be_used_is_passed_over(end):
 @given(st.ip_addresses(network="192.0.2.0/24") | st.ip_addresses(network="2001:db8::/32"), st.integers(1024, 65535))
 def test_an_end_reads_back(host, port):
     assert parse_end(format_end(end := new_end(str(host), port))) == end
+
+
+def test_an_end_with_a_zone_is_not_used():
+    assert parse_end("[2001:db8::1%\0]:8472/5001") is None

@@ -13,12 +13,11 @@ from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network.fabric import Fabric
 from kubette.network.frontends import Backend, endpoints_of, service_of
+from kubette.network.interception import NFT_FAMILIES, replace_table
 from kubette.network.relays import Relay
 from kubette.network.settings import HOST_ADDRESSES, NetworkSettings
 
 _KUBERNETES = Key("default", "kubernetes")
-_TABLE = "inet api_access"
-_MATCHES = {4: "ip", 6: "ip6"}
 
 
 def _concerns_us(endpoint_slice: Object) -> list[Key]:
@@ -47,14 +46,13 @@ class ApiAccess(Reconciler):
         servers = {each.backend for v in fabric.versions for each in endpoints_of({"name": "https"}, slices, v)}
         rules = ""
         for server in servers:
-            router, ip = fabric.router(server.address.version), _MATCHES[server.address.version]
+            router, ip = fabric.router(server.address.version), NFT_FAMILIES[server.address.version]
             if server not in self._relays:
                 self._relays[server] = await self._relay(server, str(router))
             to = f"{router if router.version == 4 else f'[{router}]'}:{self._relays[server].port}"
             rules += f"{ip} daddr {server.address} tcp dport {server.port} dnat {ip} to {to}; "
         chain = f"chain to_relays {{ type nat hook prerouting priority -100; {rules}}}"
-        script = f"add table {_TABLE}\ndelete table {_TABLE}\ntable {_TABLE} {{\n{chain}\n}}\n"
-        await fabric.namespace.run(["nft", "-f", "-"], script.encode())
+        await replace_table(fabric.namespace, "api_access", chain)
         self._close_all_but(servers)
 
     async def _relay(self, server: Backend, address: str) -> Relay:

@@ -13,6 +13,7 @@ from ipaddress import IPv6Address, ip_address, ip_network
 from kubette.api.ips import Address
 from kubette.network import netlink
 from kubette.network.fabric import EVERYWHERE, Fabric
+from kubette.network.interception import replace_table
 from kubette.network.settings import EGRESS_RANGE, HOST_ADDRESSES
 
 log = logging.getLogger(__name__)
@@ -24,13 +25,9 @@ _GET_OWNER, _GET_LINK_NUMBER = 0xB701, 0x8933
 _LINK_QUERY = struct.Struct("16si20x")
 _ATTEMPTS = 5
 _PAUSE_SECONDS = 0.1
-_TABLE = f"""\
-add table inet egress
-delete table inet egress
-table inet egress {{
+_CHAINS = f"""
     chain disguise {{ type nat hook postrouting priority 100; oifname "{_LINK}" masquerade; }}
     chain guard {{ type filter hook forward priority 0; oifname "{_LINK}" ct state invalid drop; }}
-}}
 """
 
 
@@ -51,7 +48,7 @@ async def provide_egress(fabric: Fabric, program: str | None) -> None:
 
 
 async def _run(fabric: Fabric, program: str) -> None:
-    await fabric.namespace.run(["nft", "-f", "-"], _TABLE.encode())
+    await replace_table(fabric.namespace, "egress", _CHAINS)
     with ExitStack() as stack:
         namespaces = {"netns": await fabric.namespace.open()}
         stack.callback(os.close, namespaces["netns"])

@@ -10,6 +10,7 @@ from kubette.api.ips import Address
 from kubette.base.errors import UserError
 from kubette.base.netns import NetworkNamespace
 from kubette.network import netlink
+from kubette.network.interception import replace_table
 from kubette.network.netlink import Link, Network
 
 EVERYWHERE: dict[int, Network] = {4: IPv4Network("0.0.0.0/0"), 6: IPv6Network("::/0")}
@@ -150,15 +151,12 @@ class Fabric:
 
     async def enforce_partitions(self) -> None:
         """Drop every packet from and to the nodes that are `cut_off`, and no others."""
-        links = [link_to(self.nodes[name]).name for name in self.cut_off]
-        script = "add table inet partition\ndelete table inet partition\n"
-        if links:
-            names = ", ".join(f'"{name}"' for name in links)
-            script += f"""table inet partition {{
-                chain from_nodes {{ type filter hook prerouting priority -300; iifname {{ {names} }} drop; }}
-                chain to_nodes {{ type filter hook postrouting priority -300; oifname {{ {names} }} drop; }}
-            }}\n"""
-        await self.namespace.run(["nft", "-f", "-"], script.encode())
+        links = ", ".join(f'"{link_to(self.nodes[name]).name}"' for name in self.cut_off)
+        chains = f"""
+            chain from_nodes {{ type filter hook prerouting priority -300; iifname {{ {links} }} drop; }}
+            chain to_nodes {{ type filter hook postrouting priority -300; oifname {{ {links} }} drop; }}
+        """
+        await replace_table(self.namespace, "partition", chains if links else "")
 
 
 def link_to(node: int) -> Link:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from kubette.api.ips import Address, parse_cidr, parse_ip
 from kubette.api.objects import Key, Object, annotations_of, dig, labels_of, namespace_of
 from kubette.network.netlink import Network
+from kubette.rules.containers import main_and_sidecars
 
 _SERVICE_NAME = "kubernetes.io/service-name"
 _OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
@@ -201,8 +202,7 @@ def host_ports(pod: Object, place: Place) -> Routes:
     spec, routes = pod["spec"], {}
     if spec.get("hostNetwork") or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
         return {}
-    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
-    ports = [port for container in (*sidecars, *spec["containers"]) for port in container.get("ports") or ()]
+    ports = [port for container in main_and_sidecars(spec) for port in container.get("ports") or ()]
     for target in addresses_in(each["ip"] for each in dig(pod, "status", "podIPs") or ()):
         for port in (port for port in ports if is_port(port.get("hostPort"))):
             named = next(addresses_in([port.get("hostIP", "")]), None)

@@ -16,7 +16,15 @@ from kubette.base.netns import NetworkNamespace, listening_socket
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network.frontends import Backend, cluster_ips, endpoints_of, service_of
-from kubette.network.interception import DNS_TABLE, POLICY_TABLE, Diversion, interception, replacing_table
+from kubette.network.interception import (
+    DNS_TABLE,
+    POLICY_TABLE,
+    Diversion,
+    interception,
+    replace_table,
+    replacing_table,
+    run_script,
+)
 from kubette.network.relays import Relay
 from kubette.network.settings import HOST_ADDRESSES, NetworkSettings
 from kubette.network.table import TABLE
@@ -67,7 +75,7 @@ class HostNode:
 
 async def remove_tables(namespace: NetworkNamespace) -> None:
     names = (TABLE.removeprefix("inet "), DNS_TABLE, POLICY_TABLE, _API_TABLE)
-    await namespace.run(["nft", "-f", "-"], "".join(map(replacing_table, names)).encode())
+    await run_script(namespace, "".join(map(replacing_table, names)))
 
 
 class LoopbackApi(Reconciler):
@@ -97,4 +105,4 @@ class LoopbackApi(Reconciler):
                 self.tasks.on_close(self._relay.close)
             port, addresses = service["spec"]["ports"][0]["port"], cluster_ips(service)[:1]
             rules = interception([Diversion(each, port, self._address, self._relay.port) for each in addresses])
-        await self._namespace.run(["nft", "-f", "-"], replacing_table(_API_TABLE, rules).encode())
+        await replace_table(self._namespace, _API_TABLE, rules)

@@ -1,4 +1,4 @@
-"""Leads the packets for an address that is not the node's to a socket of the node's."""
+"""Whole nftables tables, and the rules that lead the packets for another's address to a socket of the node's."""
 
 import socket
 from collections.abc import Sequence
@@ -24,8 +24,17 @@ def replacing_table(name: str, body: str = "") -> str:
     return f"add table inet {name}\ndelete table inet {name}\n" + (body and f"table inet {name} {{\n{body}\n}}\n")
 
 
+async def run_script(namespace: NetworkNamespace, script: str) -> None:
+    """It is one transaction."""
+    await namespace.run(["nft", "-f", "-"], script.encode())
+
+
+async def replace_table(namespace: NetworkNamespace, name: str, body: str) -> None:
+    await run_script(namespace, replacing_table(name, body))
+
+
 async def remove_table(namespace: NetworkNamespace, name: str) -> None:
-    await namespace.run(["nft", "-f", "-"], replacing_table(name).encode())
+    await replace_table(namespace, name, "")
 
 
 async def own_address(namespace: NetworkNamespace, version: int) -> str | None:

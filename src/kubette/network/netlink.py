@@ -18,7 +18,7 @@ LOOPBACK = 1
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
 _NEW_LINK, _DELETE_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 17, 20, 24
-_REQUEST, _ACK, _REPLACE, _EXCLUSIVE, _CREATE = 0x1, 0x4, 0x100, 0x200, 0x400
+_REQUEST, _ACK, REPLACE, _EXCLUSIVE, CREATE = 0x1, 0x4, 0x100, 0x200, 0x400
 _LINK_NAME, _LINK_INFO, _LINK_NAMESPACE = 3, 18, 28
 _INFO_KIND, _INFO_DATA, _VETH_PEER = 1, 2, 1
 _ADDRESS, _LOCAL_ADDRESS = 1, 2
@@ -59,15 +59,21 @@ def _link(number: int, flags: int = 0) -> bytes:
     return struct.pack("BxHiII", socket.AF_UNSPEC, 0, number, flags, flags)
 
 
-def _named(link: Link) -> bytes:
-    return _link(link.number) + attribute(_LINK_NAME, link.name.encode() + b"\0")
+def named(link: Link, namespace: int | None = None) -> bytes:
+    """The head of a link's description. `namespace` is a descriptor of the one that gets the link."""
+    place = b"" if namespace is None else attribute(_LINK_NAMESPACE, struct.pack("I", namespace))
+    return _link(link.number) + attribute(_LINK_NAME, link.name.encode() + b"\0") + place
+
+
+def new_link(action: str, head: bytes, kind: bytes, settings: bytes) -> Request:
+    info = attribute(_LINK_INFO, attribute(_INFO_KIND, kind) + attribute(_INFO_DATA, settings))
+    return Request(action, _NEW_LINK, CREATE | _EXCLUSIVE, head + info)
 
 
 def add_veth_pair(here: Link, there: Link, namespace: int) -> Request:
     """`namespace` is a descriptor of the one that gets the far end."""
-    peer = attribute(_VETH_PEER, _named(there) + attribute(_LINK_NAMESPACE, struct.pack("I", namespace)))
-    info = attribute(_LINK_INFO, attribute(_INFO_KIND, b"veth") + attribute(_INFO_DATA, peer))
-    return Request(f"adding the link {here.name}", _NEW_LINK, _CREATE | _EXCLUSIVE, _named(here) + info)
+    peer = attribute(_VETH_PEER, named(there, namespace))
+    return new_link(f"adding the link {here.name}", named(here), b"veth", peer)
 
 
 def set_up(number: int) -> Request:
@@ -82,13 +88,13 @@ def set_address(number: int, address: Address) -> Request:
     family = FAMILIES[address.version]
     body = struct.pack("BBBBI", family, address.max_prefixlen, _USABLE_AT_ONCE, _SCOPE_UNIVERSE, number)
     body += attribute(_LOCAL_ADDRESS, address.packed) + attribute(_ADDRESS, address.packed)
-    return Request(f"adding the address {address}", _NEW_ADDRESS, _CREATE | _REPLACE, body)
+    return Request(f"adding the address {address}", _NEW_ADDRESS, CREATE | REPLACE, body)
 
 
 def _route(to: Network, scope: int, kind: int, flags: int = 0, attributes: bytes = b"") -> Request:
     body = struct.pack("8BI", FAMILIES[to.version], to.prefixlen, 0, 0, _MAIN_TABLE, _STATIC, scope, kind, flags)
     body += attribute(_DESTINATION, to.network_address.packed) + attributes
-    return Request(f"adding a route to {to}", _NEW_ROUTE, _CREATE | _REPLACE, body)
+    return Request(f"adding a route to {to}", _NEW_ROUTE, CREATE | REPLACE, body)
 
 
 def set_route(to: Network, number: int, via: Address | None = None) -> Request:

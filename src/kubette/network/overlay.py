@@ -12,11 +12,13 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
 from kubette.api.ids import NODES
+from kubette.api.ips import parse_ip
 from kubette.api.objects import Key, Object, annotations_of, dig, name_of
 from kubette.base.netns import NetworkNamespace, family_of
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network import netlink, vxlan
+from kubette.network.interception import replace_table
 from kubette.network.netlink import Network
 from kubette.network.vxlan import OVERLAY, End
 from kubette.rules import machines
@@ -26,7 +28,7 @@ _POD_MTU, _LEAST_IPV6_MTU = 1500, 1280
 _WRAPPING_BYTES = {4: 50, 6: 70}
 _TCP_HEADER_BYTES = {"ipv4": 40, "ipv6": 60}
 _PATH_MTU_OPTIONS = {4: (socket.IPPROTO_IP, 14), 6: (socket.IPPROTO_IPV6, 24)}
-_TABLE = "inet kubette_overlay"
+_TABLE = "kubette_overlay"
 
 
 def new_end(host: str, port: int) -> End:
@@ -41,8 +43,10 @@ def format_end(end: End) -> str:
 def parse_end(text: str) -> End | None:
     place, _, vni = text.partition("/")
     host, _, port = place.rpartition(":")
+    if (address := parse_ip(host.strip("[]"))) is None:
+        return None
     with suppress(ValueError):
-        end = End(ip_address(host.strip("[]")), int(port), int(vni))
+        end = End(address, int(port), int(vni))
         usable = machines.LOWEST_OVERLAY_PORT <= end.port < 2**16 and 0 < end.vni < 2**24
         if usable and not (end.host.is_multicast or end.host.is_unspecified):
             return end
@@ -85,7 +89,7 @@ def _room(end: End) -> int:
     return _POD_MTU - _WRAPPING_BYTES[end.host.version]
 
 
-def _rules(room: int, ports: Iterable[int]) -> bytes:
+def _rules(room: int, ports: Iterable[int]) -> str:
     """TCP is told to send what fits. What arrives may go on only to this machine's nodes.
 
     A pod that could send to an overlay's port could choose the sender of the packet inside.
@@ -96,10 +100,7 @@ def _rules(room: int, ports: Iterable[int]) -> bytes:
         for side in ("iifname", "oifname")
         for family, headers in _TCP_HEADER_BYTES.items()
     )
-    return f"""\
-add table {_TABLE}
-delete table {_TABLE}
-table {_TABLE} {{
+    return f"""
     chain passing {{
         type filter hook forward priority -150
         iifname "{OVERLAY.name}" oifname != "node*" drop
@@ -107,8 +108,7 @@ table {_TABLE} {{
         {fitting}
     }}
     chain arriving {{ type filter hook input priority -150; iifname "{OVERLAY.name}" ct state new drop; }}
-}}
-""".encode()
+    """
 
 
 async def why_no_overlay() -> str:
@@ -132,7 +132,7 @@ class Overlay(Reconciler):
         self._fabric, self._own, self._local, self._ranges = fabric, own, local, ranges
         self._routes: dict[Network, End] | None = None
         """None while what the kernel holds is unknown."""
-        self._rules = b""
+        self._rules = ""
         self.queue.add(_ALL)
 
     def triggers(self) -> Iterable[Trigger]:
@@ -147,7 +147,7 @@ class Overlay(Reconciler):
             room = min(map(_room, set(wanted.values())))
             rules = _rules(room, {end.port for end in (self._own, *wanted.values())})
             if not held or rules != self._rules:
-                await self._fabric.run(["nft", "-f", "-"], rules)
+                await replace_table(self._fabric, _TABLE, rules)
                 self._rules = rules
             if not held:
                 await self._open(room)

@@ -10,6 +10,7 @@ from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network.conntrack import forget_stale_flows
 from kubette.network.frontends import Backend, Frontend, Place, addresses_in, host_ports, routes_of, service_of
+from kubette.network.interception import run_script
 from kubette.network.ruleset import Ruleset
 from kubette.network.settings import NetworkSettings
 
@@ -76,7 +77,7 @@ class ServiceProxy(Reconciler):
         self._stale |= changes.udp
         try:
             for script in changes.scripts:
-                await self._namespace.run(["nft", "-f", "-"], script.encode())
+                await run_script(self._namespace, script)
         except OSError:
             self._ruleset.start_over()
             raise

@@ -29,6 +29,10 @@ def _rrsets(name: dns.name.Name, records: Sequence[Record], *types: str) -> list
     return [dns.rrset.from_text_list(name, TTL, "IN", kind, texts) for kind, texts in by_type.items() if texts]
 
 
+def _response_to(query: dns.message.Message) -> dns.message.Message:
+    return dns.message.make_response(query, recursion_available=True, our_payload=_EDNS_BYTES)
+
+
 def _format_error(wire: bytes) -> bytes:
     response = dns.message.Message(int.from_bytes(wire[:2]))
     response.flags = dns.flags.QR
@@ -50,7 +54,11 @@ class Resolver:
         except (dns.exception.DNSException, ValueError):
             return _format_error(wire)
         room = _TCP_BYTES if tcp else min(max(query.payload, _PLAIN_UDP_BYTES), _EDNS_BYTES)
-        response = await self._respond(query)
+        try:
+            response = await self._respond(query)
+        except dns.exception.DNSException:  # The API takes names that DNS cannot carry, such as one with a long label.
+            response = _response_to(query)
+            response.set_rcode(dns.rcode.SERVFAIL)
         try:
             return response.to_wire(max_size=room)
         except dns.exception.TooBig:
@@ -64,7 +72,7 @@ class Resolver:
         return list(map(address_record, self._hosts[text])) if text in self._hosts else self._zone.records(text)
 
     async def _respond(self, query: dns.message.Message) -> dns.message.Message:
-        response = dns.message.make_response(query, recursion_available=True, our_payload=_EDNS_BYTES)
+        response = _response_to(query)
         if query.opcode() != dns.opcode.QUERY:
             response.set_rcode(dns.rcode.NOTIMP)
         elif len(query.question) != 1:

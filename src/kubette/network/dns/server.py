@@ -14,7 +14,7 @@ from kubette.api.objects import Key, Object, dig, key_of
 from kubette.base.netns import NetworkNamespace, listening_socket
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.network.interception import DNS_TABLE, Diversion, interception, own_address, replacing_table
+from kubette.network.interception import DNS_TABLE, Diversion, interception, own_address, replace_table
 from kubette.network.settings import HOST_ADDRESSES, HOST_NAME
 from kubette.rules.cluster_network import DNS_SERVICE, cluster_addresses
 
@@ -76,7 +76,7 @@ class NameServer(Reconciler):
                     self._own[version] = own
             reachable = [address for address in wanted if address.version in self._own]
             rules = interception([Diversion(each, 53, self._own[each.version], _OWN_PORT) for each in reachable])
-            await self._namespace.run(["nft", "-f", "-"], replacing_table(DNS_TABLE, rules).encode())
+            await replace_table(self._namespace, DNS_TABLE, rules)
             self._diverted = wanted
         self._pods_may_start.set()
 

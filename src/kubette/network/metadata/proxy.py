@@ -20,7 +20,7 @@ from kubette.network.interception import (
     Diversion,
     interception,
     own_address,
-    replacing_table,
+    replace_table,
 )
 from kubette.network.metadata.requests import Concealed, judged_headers, judged_target
 
@@ -42,8 +42,7 @@ async def conceal_metadata(namespace: NetworkNamespace, addresses: Sequence[Addr
         f"chain barrier_{hook} {{ type filter hook {hook} priority 20; {' '.join(barriers)} }}"
         for hook in ("forward", "output")
     ]
-    script = replacing_table(METADATA_TABLE, "\n".join([interception(diversions), *chains]))
-    await namespace.run(["nft", "-f", "-"], script.encode())
+    await replace_table(namespace, METADATA_TABLE, "\n".join([interception(diversions), *chains]))
 
 
 async def _handle(service: Address, request: BaseRequest) -> Response:

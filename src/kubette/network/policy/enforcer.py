@@ -5,12 +5,14 @@ import os
 from collections.abc import Iterable, Sequence
 
 from kubette.api.ids import NAMESPACES, NETWORK_POLICIES, PODS, SERVICES
-from kubette.api.ips import Address, parse_ip
+from kubette.api.ips import Address
 from kubette.api.objects import Key, Object, dig, key_of, labels_of, uid_of
 from kubette.base.netns import NetworkNamespace
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.network.dns.server import answered_addresses
+from kubette.network.frontends import addresses_in
+from kubette.network.interception import run_script
 from kubette.network.policy.model import Member, member_of, named_ports, policy_of
 from kubette.network.policy.table import PolicyTable
 from kubette.rules.cluster_network import DNS_LABELS, DNS_PORTS, DNS_SERVICE
@@ -20,10 +22,6 @@ LINES_WITHOUT_ROOT = 120
 """In a user namespace, nft cannot enlarge the buffer that a transaction must fit in."""
 
 _TABLE = Key("", "nftables")
-
-
-def _addresses(texts: Iterable[str]) -> tuple[Address, ...]:
-    return tuple(address for address in map(parse_ip, texts) if address)
 
 
 class PolicyEnforcer(Reconciler):
@@ -53,7 +51,7 @@ class PolicyEnforcer(Reconciler):
     async def cover(self, pod: Object, addresses: Sequence[str]) -> None:
         """On return the kernel knows this pod of the node's, whose status may not have its addresses yet."""
         await self.informers.synced()
-        uid, member = uid_of(pod), member_of(pod, _addresses(addresses), self._node)
+        uid, member = uid_of(pod), member_of(pod, addresses_in(addresses), self._node)
         self._uncover(uid)
         for address in member.addresses:
             self._uncover(self._holders.get(address, ""))
@@ -70,7 +68,7 @@ class PolicyEnforcer(Reconciler):
         async with self._turn:
             try:
                 for script in self._table.next_scripts(LINES_WITHOUT_ROOT if os.geteuid() else None):
-                    await self._namespace.run(["nft", "-f", "-"], script.encode())
+                    await run_script(self._namespace, script)
             except BaseException:
                 self._table.start_over()
                 self.queue.wake_at(_TABLE, self.clock.now() + 1)
@@ -99,7 +97,7 @@ class PolicyEnforcer(Reconciler):
             self._uncover(uid_of(old))
             self._tell(uid_of(old))
         if new:
-            addresses = _addresses(each["ip"] for each in dig(new, "status", "podIPs", default=()))
+            addresses = addresses_in(each["ip"] for each in dig(new, "status", "podIPs", default=()))
             self._published[uid_of(new)] = member_of(new, addresses, self._node)
             self._tell(uid_of(new))
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from kubette.api.ips import Address, parse_cidr
 from kubette.api.objects import Object, labels_of, namespace_of
 from kubette.api.selectors import Selector
+from kubette.network.frontends import Protocol
+from kubette.rules.containers import main_and_sidecars
 
-_PROTOCOLS = {"TCP": 6, "UDP": 17, "SCTP": 132}
 _LAST_PORT = 65535
 
 
@@ -59,8 +60,7 @@ def named_ports(ports: Iterable[Object], number: str) -> frozenset[tuple[str, in
 
 def member_of(pod: Object, addresses: Iterable[Address], node: str) -> Member:
     spec = pod["spec"]
-    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
-    ports = (port for container in (*spec["containers"], *sidecars) for port in container.get("ports") or ())
+    ports = (port for container in main_and_sidecars(spec) for port in container.get("ports") or ())
     here = spec.get("nodeName") == node
     return Member(namespace_of(pod), labels_of(pod), tuple(addresses), named_ports(ports, "containerPort"), here)
 
@@ -76,7 +76,7 @@ def policy_of(policy: Object) -> Policy:
 
 
 def _protocol(port: Object) -> int:
-    return _PROTOCOLS[port.get("protocol") or "TCP"]
+    return Protocol[port.get("protocol") or "TCP"].value
 
 
 def _networks(texts: Iterable[str]) -> list[IPv4Network | IPv6Network]:

@@ -16,9 +16,9 @@ from kubette.node.kubelet_dir import KubeletDir
 from kubette.node.lifecycle import container_statuses
 from kubette.node.placement.checkpoint import Checkpoint
 from kubette.node.placement.contract import Held, Hint, Hints, Holding, Refused
+from kubette.node.placement.needs import passing_containers
 from kubette.node.runtime import ContainerConfig, RuntimeFailure
 from kubette.rpc.errors import RpcError
-from kubette.rules.containers import is_sidecar
 from kubette.rules.resources import limits_of, peak
 
 if TYPE_CHECKING:
@@ -79,9 +79,8 @@ class DeviceManager:
 
     def _inherited(self, pod: Object, resource: str) -> list[str]:
         """An init container has ended before the next container starts, which can so have its devices."""
-        brief = {each["name"] for each in pod["spec"].get("initContainers", ()) if not is_sidecar(each)}
-        held = list(self._ids(uid_of(pod), resource))
-        kept = {each for each, name in held if name not in brief}
+        passing, held = passing_containers(pod), list(self._ids(uid_of(pod), resource))
+        kept = {each for each, name in held if name not in passing}
         return list(dict.fromkeys(each for each, _ in held if each not in kept))
 
     def hints(self, pod: Object, container: Object | None) -> Hints:

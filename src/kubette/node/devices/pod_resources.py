@@ -7,7 +7,7 @@ from kubette.api.objects import Key, Object, key_of, name_of, namespace_of, uid_
 from kubette.node.placement.contract import Held, Holding
 from kubette.node.placement.placer import Placer
 from kubette.rpc.errors import RpcError
-from kubette.rules.containers import is_sidecar
+from kubette.rules.containers import main_and_sidecars
 from kubette.rules.resources import is_huge_pages
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class PodResources:
                 "dynamic_resources": self.claims(pod, container) if shows_claims else [],
                 **_by_kind(held.get(uid_of(pod), {}).get(container["name"], ())),
             }
-            for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
+            for container in main_and_sidecars(spec)
         ]
         return {"name": name_of(pod), "namespace": namespace_of(pod), "containers": containers}
 
