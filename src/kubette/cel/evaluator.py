@@ -6,7 +6,7 @@ from typing import Any
 from kubette.cel import macros
 from kubette.cel.errors import EvaluationError, no_overload
 from kubette.cel.overloads import Overload
-from kubette.cel.steps import ABSORBED_ERROR_COST, LIST_COST, MAP_COST, Run, Step
+from kubette.cel.steps import LIST_COST, MAP_COST, Run, Step
 from kubette.cel.syntax import Call, ListLiteral, Literal, Macro, MapLiteral, Name, Node, Select
 from kubette.cel.types import DYN, Type
 from kubette.cel.values import NOTHING, Maybe, kind_of, kind_of_class, size_of, to_key
@@ -139,26 +139,9 @@ def _map(node: MapLiteral, parts: Sequence[Step]) -> Step:
 
 
 def _logical(operands: Sequence[Step], decisive: bool, cost: int) -> Step:
-    """An operand with the decisive value settles it, whatever errors the others have."""
-    neutral = not decisive
-
     def step(run: Run) -> bool:
         run.left -= cost
-        failure = None
-        for operand in operands:
-            try:
-                value = operand(run)
-            except EvaluationError as error:
-                run.charge(ABSORBED_ERROR_COST)
-                failure = failure or error
-                continue
-            if value is decisive:
-                return bool(value)
-            if value is not neutral:
-                failure = failure or no_overload()
-        if failure:
-            raise failure
-        return neutral
+        return macros.settle(run, operands, decisive)
 
     return step
 

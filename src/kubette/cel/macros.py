@@ -85,27 +85,23 @@ def _binding(name: str, source: Step, key: str, body: Step) -> Step:
     return step
 
 
-def _quantifier(decisive: bool) -> Callable[[Run, _Turns, Step], bool]:
-    neutral = not decisive
-
-    def collect(run: Run, turns: _Turns, predicate: Step) -> bool:
-        failure = None
-        for _ in turns:
-            try:
-                value = predicate(run)
-            except EvaluationError as error:
-                run.left -= ABSORBED_ERROR_COST
-                failure = failure or error
-                continue
-            if value is decisive:
-                return bool(value)
-            if value is not neutral:
-                failure = failure or no_overload()
-        if failure:
-            raise failure
-        return neutral
-
-    return collect
+def settle(run: Run, operands: Iterable[Step], decisive: bool) -> bool:
+    """An operand with the decisive value settles it, whatever errors the others have."""
+    failure, neutral = None, not decisive
+    for operand in operands:
+        try:
+            value = operand(run)
+        except EvaluationError as error:
+            run.charge(ABSORBED_ERROR_COST)
+            failure = failure or error
+            continue
+        if value is decisive:
+            return decisive
+        if value is not neutral:
+            failure = failure or no_overload()
+    if failure:
+        raise failure
+    return neutral
 
 
 def _transformed(run: Run, turns: _Turns, transform: Step) -> list[Any]:
@@ -132,8 +128,8 @@ def _merged(run: Run, turns: _Turns, transform: Step) -> dict[Any, Any]:
 
 
 _COLLECTORS: Mapping[str, Callable[[Run, _Turns, Step], Any]] = {
-    "all": _quantifier(False),
-    "exists": _quantifier(True),
+    "all": lambda run, turns, predicate: settle(run, (predicate for _ in turns), False),
+    "exists": lambda run, turns, predicate: settle(run, (predicate for _ in turns), True),
     "exists_one": lambda run, turns, predicate: sum(holds(predicate(run)) for _ in turns) == 1,
     "filter": lambda run, turns, predicate: list(turns),
     "map": _transformed,
