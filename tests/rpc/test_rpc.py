@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from kubette.rpc.channel import Channel, tcp, unix
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.server import serving_unix
 from kubette.rpc.wire import write_field
 from tests.support.programs import require
+from tests.support.rpc import serving_unix
 
 CRI, ETCD, PLUGIN = api("cri"), api("etcd"), api("device_plugin")
 INT = st.integers(-(2**63), 2**63 - 1)

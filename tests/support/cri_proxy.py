@@ -8,7 +8,7 @@ from functools import partial
 from kubette.rpc.channel import Channel, unix
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.server import serving_unix
+from tests.support.rpc import serving_unix
 
 
 async def _until(event):

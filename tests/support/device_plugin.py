@@ -14,7 +14,7 @@ from pathlib import Path
 from kubette.rpc.channel import Channel, unix
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.server import serving_unix
+from tests.support.rpc import serving_unix
 
 KUBELET = Path("/var/lib/kubelet")
 

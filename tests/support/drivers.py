@@ -8,7 +8,7 @@ from copy import copy
 
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.server import serving_unix
+from tests.support.rpc import serving_unix
 
 
 class Driver:

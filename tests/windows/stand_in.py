@@ -16,7 +16,8 @@ from pathlib import Path
 from kubette.node.images import parse_reference
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.pipes import pipe_path, serving_pipe
+from kubette.rpc.pipes import pipe_path
+from kubette.rpc.server import Server
 
 NANOCORES, WORKING_SET = 250_000_000, 20 << 20
 _RECORDED = ("RunPodSandbox", "CreateContainer", "UpdateContainerResources", "StopPodSandbox")
@@ -166,9 +167,9 @@ async def serve(endpoint, journal):
         return answer
 
     handlers = {call: handler(call) for call in vars(StandIn) if call[0].isupper()}
-    async with serving_pipe(api("cri"), handlers, pipe_path(endpoint)):
-        journal.touch()
-        await asyncio.Event().wait()
+    await asyncio.get_running_loop().start_serving_pipe(Server(api("cri"), handlers), pipe_path(endpoint))
+    journal.touch()
+    await asyncio.Event().wait()
 
 
 if __name__ == "__main__":

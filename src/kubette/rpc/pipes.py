@@ -2,14 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kubette.rpc.channel import Dial
-    from kubette.rpc.messages import Api
-    from kubette.rpc.server import Handler
 
 
 def pipe_path(url: str) -> str:
@@ -20,15 +17,11 @@ def pipe_path(url: str) -> str:
     return "\\\\.\\pipe\\" + found[1].replace("/", "\\")
 
 
-def _proactor() -> Any:
-    if not hasattr(loop := asyncio.get_running_loop(), "create_pipe_connection"):
-        raise OSError("named pipes exist only on Windows")
-    return loop
-
-
 def named_pipe(path: str) -> "Dial":
     async def dial(factory: Callable[[], Any]) -> Any:
-        transport, protocol = await _proactor().create_pipe_connection(factory, path)
+        if not (connect := getattr(asyncio.get_running_loop(), "create_pipe_connection", None)):
+            raise OSError("named pipes exist only on Windows")
+        transport, protocol = await connect(factory, path)
         try:
             # Unlike a socket's, this connection is returned a turn of the loop before its protocol is told.
             await asyncio.sleep(0)
@@ -38,16 +31,3 @@ def named_pipe(path: str) -> "Dial":
         return transport, protocol
 
     return dial
-
-
-@asynccontextmanager
-async def serving_pipe(api: "Api", handlers: Mapping[str, "Handler"], path: str) -> AsyncIterator[None]:
-    from kubette.rpc.server import Server
-
-    server = Server(api, handlers)
-    (listener,) = await _proactor().start_serving_pipe(server, path)
-    try:
-        yield
-    finally:
-        listener.close()
-        server.hang_up()

@@ -1,11 +1,9 @@
 """The gRPC server."""
 
-import asyncio
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import grpclib.server
@@ -14,7 +12,6 @@ from grpclib.const import Status
 from grpclib.exceptions import GRPCError
 from grpclib.protocol import H2Protocol
 
-from kubette.base.sockets import short_path
 from kubette.rpc.binding import Codec, signature
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Api, Message
@@ -65,16 +62,3 @@ async def _answer(handler: Handler, stream: grpclib.server.Stream[Any, Any]) -> 
             await stream.send_message(await outcome)
     except RpcError as error:
         raise GRPCError(Status[error.code], error.message) from None
-
-
-@asynccontextmanager
-async def serving_unix(api: Api, handlers: Mapping[str, Handler], path: Path) -> AsyncIterator[None]:
-    server = Server(api, handlers)
-    with short_path(path) as address:
-        listener = await asyncio.get_running_loop().create_unix_server(server, address)
-        try:
-            yield
-        finally:
-            listener.close()
-            server.hang_up()
-            path.unlink(missing_ok=True)

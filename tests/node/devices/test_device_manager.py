@@ -16,8 +16,8 @@ from kubette.node.plugins import PluginWatcher
 from kubette.node.runtime import ContainerConfig, RuntimeFailure
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import api
-from kubette.rpc.server import serving_unix
 from tests.support.device_plugin import DevicePlugin
+from tests.support.rpc import serving_unix
 
 GPU = "example.com/gpu"
 

@@ -63,8 +63,8 @@ async def _runtime(endpoint: str) -> list[Finding]:
         if isinstance(error, RpcError) and error.code == "UNIMPLEMENTED":
             remedy = "take `cri` out of disabled_plugins in containerd's config.toml, and restart it"
         return [Finding("containerd", "failed", f"{endpoint} does not answer: {str(error) or 'timed out'}", remedy)]
-    name = f"{said.get('runtime_name', '')} {said.get('runtime_version', '')}"
-    conditions = status.get("status", {}).get("conditions", ())
+    name = f"{said['runtime_name']} {said['runtime_version']}"
+    conditions = status["status"]["conditions"] if status["status"] else []
     return [Finding("containerd", "ok", f"{name} at {endpoint}"), *_network(conditions)]
 
 
