@@ -9,7 +9,7 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-all test-clients test-cgroup2 test-faults test-machines lint tools lock startup endpoints bench
+.PHONY: up test test-all test-clients test-cgroup2 test-faults test-machines fuzz lint tools lock startup endpoints bench
 
 up: $(VENV)/installed
 	@tools/install runtime
@@ -48,6 +48,11 @@ test-cgroup2: tools
 	@$(VENV)/bin/pytest --collect-only $(CGROUP2_TESTS) >/dev/null
 	tools/cgroup2-guest env KUBETTE_PROGRAM=$(abspath $(VENV))/bin/kubette \
 		$(VENV)/bin/pytest --verbose --color=no --tb=short --timeout=900 $(CGROUP2_TESTS) $(ARGS)
+
+# atheris stays out of requirements.lock, since it has no wheel for the newest Python.
+fuzz: $(VENV)/installed
+	env uv pip install --quiet --python $(VENV) --group fuzz
+	$(VENV)/bin/python -m tests.fuzz $(ARGS)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check

@@ -1,0 +1,1 @@
+"""Fuzz targets for the parsers that kubette has of its own. `make fuzz` runs them."""
