@@ -66,7 +66,8 @@ class Ledger:
         self._histories: OrderedDict[object, _History] = OrderedDict()
 
     def history(self, subject: object) -> _History:
-        history = self._histories[subject] = self._histories.pop(subject, None) or _History()
+        history = self._histories[subject] = self._histories.get(subject) or _History()
+        self._histories.move_to_end(subject)
         if len(self._histories) > MOST_SUBJECTS:
             self._histories.popitem(last=False)
         return history
