@@ -47,7 +47,8 @@ def _process(*command):
 
 
 @contextlib.contextmanager
-def running(side, *, real_node=False):
+def running(side, *, real_node=False, flags=()):
+    """`flags` go last, and so override the others."""
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         kubeconfig = directory / "kubeconfig"
@@ -57,7 +58,7 @@ def running(side, *, real_node=False):
             "kubette": ["-m", "kubette", "up", "--port=0", "--runtime=oci" if real_node else "--nodes=0", *images],
         }[side]
         launched, config = time.perf_counter(), f"--kubeconfig={kubeconfig}"
-        process = stack.enter_context(_process(*command, f"--data-dir={directory / 'data'}", config))
+        process = stack.enter_context(_process(*command, f"--data-dir={directory / 'data'}", config, *flags))
         while not kubeconfig.exists():
             assert process.poll() is None, f"{side} did not start"
             time.sleep(0.002)

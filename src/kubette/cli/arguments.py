@@ -10,6 +10,8 @@ from kubette.cli import flags
 from kubette.cli.commands import KUBETTE, Command, Group, follow
 
 _MOST_EXAMPLES = 3
+# What other programs call the same thing.
+_ELSEWHERE = {"start": "up", "stop": "down", "describe": "get", "ls": "list", "-d": "detach"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -66,7 +68,8 @@ def parse(words: list[str]) -> argparse.Namespace:
             parser.exit(2, parser.format_help())
         if rest[0] not in known:
             hint = ". Flags go after the command" if rest[0].startswith("-") else ""
-            parser.error(f"there is no command {rest[0]!r}{_suggestion(rest[0], [*what.commands, *known]) or hint}")
+            meant = _suggestion(rest[0], [*what.commands, *known])
+            parser.error(f"there is no command {rest[0]!r}{meant or hint}")
     options, unknown = parser.parse_known_args(rest)
     if unknown and unknown[0].startswith("-"):
         parser.error(f"there is no flag {(flag := unknown[0].partition('=')[0])}{_suggestion(flag, known)}")
@@ -80,6 +83,8 @@ def _suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 
     by_name = {each.lstrip("-"): each for each in known}
-    name = word.lstrip("-")
-    close = difflib.get_close_matches(name, by_name, 1, 0.7) or [each for each in by_name if each.startswith(name)]
-    return f". Did you mean {by_name[close[0]]}?" if close and name else ""
+    name = _ELSEWHERE.get(word, word.lstrip("-"))
+    begun = [each for each in by_name if len(name) > 2 and each.startswith(name)]
+    return "".join(
+        f". Did you mean {by_name[one]}?" for one in begun[:1] or difflib.get_close_matches(name, by_name, 1, 0.7)
+    )

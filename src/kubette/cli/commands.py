@@ -94,10 +94,10 @@ KUBETTE = Group(
         "get": Command(
             "show objects", "objects:get", flags.get, ("pods -l app=web", "deployment/web -o yaml", "events -A")
         ),
-        "logs": Command("show a container's log", "objects:logs", flags.logs, ("web-0 -f", "web-0 -c init --previous")),
+        "logs": Command("show a container's log", "logs:logs", flags.logs, ("web-0 -f", "web-0 -c init --previous")),
         "delete": Command("delete objects", "objects:delete", flags.delete, ("deployment/web", "-f web.yaml")),
         "history": Command(
-            "show who changed which field of an object, and when", "objects:history", flags.history, ("deployment/web",)
+            "show who changed which field of an object, and when", "history:history", flags.history, ("deployment/web",)
         ),
         "image": Group("manage container images", _IMAGE),
         "snapshot": Group("save or restore all objects", _SNAPSHOT),

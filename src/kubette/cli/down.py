@@ -15,7 +15,7 @@ def _stop_after_crash(data_dir: DataDir) -> bool:
 
     from kubette.cluster.runtimes import stop_abandoned_nodes
 
-    with data_dir.claimed():
+    with data_dir.claimed(findable=False):
         return asyncio.run(stop_abandoned_nodes(data_dir))
 
 

@@ -109,8 +109,6 @@ def join(parser: ArgumentParser) -> None:
 
 
 def _nodes(parser: ArgumentParser, runtime: str) -> None:
-    from kubette.rules.machines import LOWEST_OVERLAY_PORT
-
     flag = _group(parser, "nodes")
     purpose = "oci and cri run real containers; auto is oci where the machine can, or simulated (default: %(default)s)"
     flag("--runtime", choices=("auto", "oci", "cri", "simulated"), default=runtime, help=purpose)
@@ -133,8 +131,7 @@ def _nodes(parser: ArgumentParser, runtime: str) -> None:
     purpose = "where the servers of other machines reach the nodes (default: 10250, or any if that is taken)"
     flag("--kubelet-port", type=_PORT, metavar="N", help=purpose)
     purpose = "the UDP port of pods' traffic from other machines (default: %(default)s)"
-    port = values.number(65535, LOWEST_OVERLAY_PORT)
-    flag("--overlay-port", type=port, default=Settings.overlay_port, metavar="N", help=purpose)
+    flag("--overlay-port", type=values.overlay_port, default=Settings.overlay_port, metavar="N", help=purpose)
 
 
 def _registries(flag: _Flag) -> None:

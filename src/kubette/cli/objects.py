@@ -1,39 +1,27 @@
-"""`kubette apply`, `get`, `logs`, `delete` and `history`. The server does the work: these only ask and print."""
+"""`kubette apply`, `get` and `delete`. The server does the work: these only ask and print."""
 
 import argparse
-import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-import msgspec
-
-from kubette.api.ids import PODS, SERVICE_ACCOUNTS
-from kubette.api.objects import Key, Object, dig, is_terminating, name_of, namespace_of
+from kubette.api.ids import SERVICE_ACCOUNTS
+from kubette.api.objects import Key, Object, is_terminating, name_of, namespace_of
 from kubette.api.request import Options, Request
-from kubette.api.status import ApiError, NotFound
+from kubette.api.status import NotFound
 from kubette.base.errors import UserError
 from kubette.cli.connection import Connection, command
+from kubette.cli.manifests import read_manifests
 from kubette.cli.output import print_aligned, print_json
 from kubette.schema.bodies import dump_yaml
-from kubette.testing.history import describe_change, describe_owners
-from kubette.testing.manifests import FOUNDATIONS, apply_request, parse_manifest, read_manifest
+from kubette.testing.manifests import FOUNDATIONS, apply_request
 from kubette.testing.names import Served, find_resource, resource_of
 
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _FOUNDATION_SECONDS = 5
 
 
-def _manifests(names: Sequence[str]) -> list[Object]:
-    return [
-        obj
-        for name in names
-        for obj in (parse_manifest(sys.stdin.buffer.read(), "the input") if name == "-" else read_manifest(Path(name)))
-    ]
-
-
-def _targets(server: Connection, words: Sequence[str], namespace: str) -> list[tuple[Served, Key]]:
+def targets_of(server: Connection, words: Sequence[str], namespace: str) -> list[tuple[Served, Key]]:
     """From `KIND/NAME...`, `KIND NAME...` or `KIND,KIND`."""
     if any("/" in word for word in words):
         pairs = [word.partition("/")[::2] for word in words]
@@ -52,16 +40,17 @@ def _find(server: Connection, served: Served, key: Key) -> Object | None:
 
 @command
 def apply(server: Connection, options: argparse.Namespace) -> None:
-    if not (objects := _manifests(options.filename)):
-        raise UserError("there are no objects to apply")
-    for obj in sorted(objects, key=lambda obj: obj["kind"] not in FOUNDATIONS):
-        served = resource_of(server.served, obj)
-        request = apply_request(obj, served, options.namespace, "kubette")
-        before = _find(server, served, request.key) if request.name else None
-        after = server.send(request)
+    if not (manifests := read_manifests(options.filename)):
+        raise UserError("there are no objects to apply: the files hold only comments or empty documents")
+    for written in manifests:
+        with written.blamed():
+            served = resource_of(server.served, written.obj)
+            request = apply_request(written.obj, served, options.namespace, "kubette")
+            before = _find(server, served, request.key) if request.name else None
+            after = server.send(request)
         same = before and before["metadata"]["resourceVersion"] == after["metadata"]["resourceVersion"]
         print(served.describe(name_of(after)), "unchanged" if same else "configured" if before else "created")
-        if obj["kind"] in FOUNDATIONS and obj is not objects[-1]:
+        if served.kind in FOUNDATIONS and written is not manifests[-1]:
             _await_foundation(server, after)
 
 
@@ -81,7 +70,7 @@ def _await_foundation(server: Connection, obj: Object) -> None:
 
 @command
 def get(server: Connection, options: argparse.Namespace) -> None:
-    targets = _targets(server, options.what, "" if options.all_namespaces else options.namespace)
+    targets = targets_of(server, options.what, "" if options.all_namespaces else options.namespace)
     objects: list[Object] = []
     for index, (served, key) in enumerate(targets):
         request = Request("get", served.id, *key, options=Options.of(labelSelector=options.selector))
@@ -118,22 +107,11 @@ def _print_table(table: Object, served: Served, key: Key, options: argparse.Name
 
 
 @command
-def logs(server: Connection, options: argparse.Namespace) -> None:
-    kind, _, name = options.pod.rpartition("/")
-    if kind and find_resource(server.served, kind).id != PODS:
-        raise UserError("logs takes the name of a pod: `kubette get pods` lists them")
-    asked = Options.of(container=options.container, follow=options.follow, previous=options.previous)
-    with server.open(Request("get", PODS, options.namespace, name, "log", asked), "*/*") as response:
-        while chunk := response.read1():
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.buffer.flush()
-
-
-@command
 def delete(server: Connection, options: argparse.Namespace) -> None:
-    targets = _targets(server, options.what, options.namespace)
-    for obj in sorted(_manifests(options.filename), key=lambda obj: obj["kind"] in FOUNDATIONS):
-        served = resource_of(server.served, obj)
+    targets = targets_of(server, options.what, options.namespace)
+    for written in sorted(read_manifests(options.filename), key=lambda each: each.obj["kind"] in FOUNDATIONS):
+        with written.blamed():
+            served = resource_of(server.served, obj := written.obj)
         targets.append((served, served.key(namespace_of(obj) or options.namespace, name_of(obj))))
     if not targets or not all(key.name for _, key in targets):
         raise UserError("name each object to delete, as KIND/NAME or with --filename")
@@ -146,39 +124,3 @@ def delete(server: Connection, options: argparse.Namespace) -> None:
             missing.append(str(error))
     if missing:
         raise UserError("; ".join(missing))
-
-
-@command
-def history(server: Connection, options: argparse.Namespace) -> None:
-    targets = _targets(server, options.what, options.namespace)
-    if len(targets) != 1 or not targets[0][1].name:
-        raise UserError("name one object, as KIND/NAME")
-    served, key = targets[0]
-    rows, last = [], None
-    events = list(_remembered(server, served, key))
-    # The server forgets changes after five to ten minutes. Of the time before, only the managers' records are left.
-    if not events or events[0]["type"] != "ADDED":
-        last = events[0]["object"] if events else server.send(Request("get", served.id, *key))
-        rows += [(when, manager, f"holds {fields}") for when, manager, fields in describe_owners(last)]
-    for event in events:
-        obj = event["object"]
-        times = {manager: when for when, manager, _ in describe_owners(obj)}
-        now = None if event["type"] == "DELETED" else obj
-        for manager, line in describe_change(last, now):
-            when = times.get(manager) or (dig(obj, "metadata", "creationTimestamp") if last is None else "")
-            rows.append((when or "-", manager or "-", line))
-        last = now
-    print_aligned([("TIME", "MANAGER", "CHANGE"), *rows])
-
-
-def _remembered(server: Connection, served: Served, key: Key, since: int = 1) -> Iterator[Object]:
-    """The object's events from as far back as the server can go, which its refusal of an earlier start names."""
-    asked = Options.of(fieldSelector=f"metadata.name={key.name}", resourceVersion=since, timeoutSeconds=1)
-    with server.open(Request("watch", served.id, key.namespace, options=asked)) as response:
-        for event in map(msgspec.json.decode, response):
-            if event["type"] != "ERROR":
-                yield event
-            elif (oldest := re.search(r"\((\d+)\)", event["object"]["message"])) and int(oldest[1]) > since:
-                yield from _remembered(server, served, key, int(oldest[1]))
-            else:
-                raise ApiError.from_status(event["object"])

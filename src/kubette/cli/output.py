@@ -5,9 +5,13 @@ from collections.abc import Sequence
 import msgspec
 
 
+def printable(text: str) -> str:
+    """What others wrote into an object must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def print_aligned(rows: Sequence[Sequence[str]]) -> None:
-    # What others wrote into an object must not steer the terminal.
-    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -8,6 +8,7 @@ import sys
 
 from kubette.api.status import ApiError
 from kubette.base.errors import UserError
+from kubette.cli.manifests import Written, read_manifests
 from kubette.testing.cluster import Cluster
 from kubette.testing.redirect import environment_for
 
@@ -22,6 +23,7 @@ def run(options: argparse.Namespace) -> None:
     # Until the command runs, so that no container is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_BY_SIGNAL + number))
     try:
+        manifests = read_manifests(options.filename)
         with Cluster(
             nodes=options.nodes,
             runtime=options.runtime,
@@ -30,11 +32,22 @@ def run(options: argparse.Namespace) -> None:
             feature_gates=dict(options.feature_gates),
             seed=options.seed,
         ) as cluster:
-            cluster.apply(options.filename)
+            _apply(cluster, manifests)
             code = _exit_code(command, environment_for(cluster.kubeconfig, os.environ))
     except (ValueError, LookupError, RuntimeError, ApiError) as error:
         raise UserError(str(error)) from None
     sys.exit(code)
+
+
+def _apply(cluster: Cluster, manifests: list[Written]) -> None:
+    try:
+        cluster.apply([each.obj for each in manifests])
+    except (ApiError, LookupError):
+        # The cluster is thrown away, so they can go in again, one at a time, to find the one at fault.
+        for each in manifests:
+            with each.blamed():
+                cluster.apply(each.obj)
+        raise
 
 
 def _exit_code(command: list[str], environment: dict[str, str]) -> int:

@@ -105,6 +105,6 @@ def _print_text(report: Object) -> None:
         print()
         print_aligned([("NODE", "STATUS", "RUNTIME", "PODS"), *rows])
     if report["components"]["store"] != "ok":
-        print("\nThe store takes no writes. Its disk may be full, or etcd away: the server's log says which.")
+        print("\nThe store takes no writes. Make room on the data directory's disk or, on etcd, see to its members.")
     if any(node["problems"] or not node["ready"] for node in report["nodes"]):
         print("\n`kubette get node/NAME -o yaml` says what a node lacks, in its conditions.")

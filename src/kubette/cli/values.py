@@ -98,6 +98,12 @@ def number(most: int, least: int = 0) -> Callable[[str], int]:
     return parse
 
 
+def overlay_port(text: str) -> int:
+    from kubette.rules.machines import LOWEST_OVERLAY_PORT
+
+    return number(65535, LOWEST_OVERLAY_PORT)(text)
+
+
 def networks(text: str) -> tuple[IPv4Network | IPv6Network, ...]:
     try:
         ranges = tuple(ip_network(part.strip()) for part in text.split(","))

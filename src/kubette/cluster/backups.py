@@ -1,6 +1,8 @@
 """Saves a stored cluster to a snapshot and puts one back, on either store. Each returns where the cluster is."""
 
 import asyncio
+import logging
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,9 +26,15 @@ from kubette.cluster.snapshots import (
 )
 from kubette.cluster.stores import etcd_site, secret_of
 from kubette.kinds.service import servers
+from kubette.store import sqlite
 from kubette.store.contract import Record, Store
 from kubette.store.memory import MemoryStore
 from kubette.store.sqlite import SqliteStore
+
+log = logging.getLogger(__name__)
+
+# A damaged database does not say how far it had got, and no revision may be used again.
+_LOST_REVISIONS = 10**9
 
 
 def _outlives_servers(resource: str, record: Record) -> bool:
@@ -70,9 +78,14 @@ async def restore_cluster(settings: Settings, path: Path) -> str:
 async def _restore_to_sqlite(settings: Settings, snapshot: Snapshot) -> str:
     data_dir = _data_dir(settings)
     with data_dir.claimed():
-        store = SqliteStore(data_dir.database, secret_of(settings))
+        revision = revision_of(snapshot)
         try:
-            restored = MemoryStore(max(store.revision, revision_of(snapshot)) + 1)
+            store = SqliteStore(data_dir.database, secret_of(settings))
+        except sqlite.Damaged:
+            _set_database_aside(data_dir)
+            store, revision = SqliteStore(data_dir.database, secret_of(settings)), revision + _LOST_REVISIONS
+        try:
+            restored = MemoryStore(max(store.revision, revision) + 1)
             await pour(snapshot, restored)
             store.overwrite(restored)
         finally:
@@ -80,6 +93,13 @@ async def _restore_to_sqlite(settings: Settings, snapshot: Snapshot) -> str:
         if keys_of(snapshot):
             replace_pems(data_dir, keys_of(snapshot))
     return str(data_dir.path)
+
+
+def _set_database_aside(data_dir: DataDir) -> None:
+    folder = Path(tempfile.mkdtemp(prefix="damaged-", dir=data_dir.path))
+    for file in data_dir.database_files():
+        file.rename(folder / file.name)
+    log.warning("the database was damaged. Its files are kept in %s", folder)
 
 
 async def _restore_to_etcd(settings: Settings, snapshot: Snapshot) -> str:

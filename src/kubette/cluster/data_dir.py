@@ -64,8 +64,11 @@ class DataDir:
             )
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be its only user. The system ends the claim if the process dies."""
+    def claimed(self, *, findable: bool = True) -> Iterator[None]:
+        """Be its only user. The system ends the claim if the process dies.
+
+        To be `findable` by `claimant` takes room on the disk, so a command that clears up does without.
+        """
         self.prepare()
         with self._lock.open("ab") as lock:
             if not _try_lock(lock):
@@ -74,6 +77,9 @@ class DataDir:
                     f"Stop it with `kubette down --data-dir {self.path}`, or choose another --data-dir"
                 )
             self._refuse_newer_parts()
+            if not findable:
+                yield
+                return
             write_atomically(self._pid, b"%d\n" % os.getpid(), durable=False)
             # A second lock vouches for that id: a crash may have left another, and to look must not hinder a start.
             with self._pid_lock.open("ab") as vouching:

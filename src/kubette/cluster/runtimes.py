@@ -90,7 +90,7 @@ async def _start(
     )
     for limitation in limitations():
         log.warning("%s", limitation)
-    _drop_volumes(data_dir, keep=names)
+    drop_volumes(data_dir, keep=names)
     tasks = await stack.enter_async_context(Tasks())
     context = site.context(SERVICE_PROXY, "kube-proxy", tasks)
     network = _network_settings(site, config)
@@ -131,7 +131,7 @@ async def _start_cri(
     namespace = await stack.enter_async_context(cri_node.firewall(data_dir, wanted=settings.cri_services))
     running = cri_node.cri_runtime(settings.cri_endpoint, data_dir, [address], access, config, site.clock)
     runtime = await stack.enter_async_context(running)
-    _drop_volumes(data_dir, keep=[name])
+    drop_volumes(data_dir, keep=[name])
     if namespace is None:
         remedy = "" if sys.platform == "win32" else "--cri-services, or "
         log.warning("pods here reach no Service or cluster DNS without %sa service proxy of your own", remedy)
@@ -188,7 +188,7 @@ def _disks(data_dir: DataDir) -> list["Disk"]:
     return [disk_at(pods.parent) for pods in data_dir.volumes.glob("*/pods")]
 
 
-def _drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:
+def drop_volumes(data_dir: DataDir, keep: Sequence[str]) -> None:
     """Those of the nodes that are no longer run."""
     for disk in _disks(data_dir):
         if disk.directory.name not in keep:

@@ -1,7 +1,7 @@
 """Reads upstream's configuration files, in YAML or JSON. An error names the file, the line and the cause."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -74,8 +74,10 @@ def read_file(
     except (DecodeError, OSError) as error:
         raise UserError(f"cannot read the {what} {path}: {getattr(error, 'strerror', error)}") from None
     if errors := root.findings.errors:
-        lines = _lines(body)
-        causes = (f"line {_line_of(error.path, lines)}: {str(error).removeprefix(': ')}" for error in errors)
+        from kubette.schema.lines import field_lines, line_of
+
+        [lines] = field_lines(body)
+        causes = (f"line {line_of(error.path, lines)}: {str(error).removeprefix(': ')}" for error in errors)
         raise UserError(f"{path} is not a valid {what}: {'; '.join(causes)}")
     if ignored := [*ignored, *also_ignored(root)]:
         log.warning("%s: these fields are ignored: %s", path, ", ".join(ignored))
@@ -133,28 +135,3 @@ def _check_types(schema: Schema, field: Field) -> None:
     else:
         for key, member in schema.properties.items():
             _check_types(member, field[key])
-
-
-def _lines(body: bytes) -> dict[str, int]:
-    """Where each field starts, by its dotted path."""
-    import yaml
-
-    def walk(node: yaml.Node, path: str) -> Iterator[tuple[str, int]]:
-        if isinstance(node, yaml.MappingNode):
-            members = [(f"{path}.{key.value}", key, value) for key, value in node.value]
-        else:
-            items = node.value if isinstance(node, yaml.SequenceNode) else ()
-            members = [(f"{path}.{index}", item, item) for index, item in enumerate(items)]
-        for inner, start, value in members:
-            yield inner, start.start_mark.line + 1
-            yield from walk(value, inner)
-
-    return {path: line for root in yaml.compose_all(body, yaml.CSafeLoader) for path, line in walk(root, "")}
-
-
-def _line_of(path: str, lines: dict[str, int]) -> int:
-    """A missing field is put down to the nearest one above it."""
-    dotted = "." + path.replace("[", ".").replace("]", "")
-    while dotted and dotted not in lines:
-        dotted = dotted.rpartition(".")[0]
-    return lines.get(dotted, 1)

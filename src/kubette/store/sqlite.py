@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 # A database gets the second format only with its first secret, so that until then an older kubette can open it.
 _PLAIN_FORMAT, _SEALED_FORMAT = 1, 2
 _PROBE_SECONDS = 1.0
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # A busy loop starves a writer thread, so commits run on the loop for as long as they are this quick.
 _SLOW_COMMIT_SECONDS = 0.01
@@ -41,11 +42,15 @@ COMMIT;
 """
 
 
+class Damaged(UserError):
+    """The database is not whole. One that is newer, encrypted or out of reach is not damaged."""
+
+
 def _create_if_absent(path: Path) -> None:
     """In one step, so that an empty or missing file beside a log is always damage, and never a start cut short."""
     log = Path(f"{path}-wal")
     if path.exists() and not path.stat().st_size:
-        raise ValueError("it is empty. Remove it to start a new cluster or to restore a snapshot")
+        raise ValueError("it is empty. Remove it to start a new cluster")
     if not path.exists():
         if log.exists() and log.stat().st_size:
             raise ValueError(f"it is missing. Put it back, or remove {log.name} too to start a new cluster")
@@ -81,7 +86,10 @@ class SqliteStore(MemoryStore):
                 self._db.close()
                 raise
         except (sqlite3.Error, ValueError) as error:
-            raise UserError(f"cannot open the database {path}: {error}. It was left as it is") from None
+            problem = f"cannot open the database {path}: {error}. It was left as it is"
+            if isinstance(error, ValueError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+                raise Damaged(f"{problem}. `kubette snapshot restore FILE` puts a snapshot in its place") from None
+            raise UserError(problem) from None
         self._probe: asyncio.TimerHandle | None = None
         self._waiting: list[Change] = []
         self._outcomes: dict[tuple[str, Key], asyncio.Future[str]] = {}

@@ -31,17 +31,21 @@ def _read(manifest: Manifest) -> Iterator[Object]:
             raise ValueError(f"{manifest!r} was read as YAML text. For a file or folder, pass Path({manifest!r})")
         yield from parse_manifest(manifest.encode(), "the manifest")
     elif isinstance(manifest, os.PathLike):
-        path = Path(manifest)
-        files = sorted(each for each in path.rglob("*") if each.suffix in _SUFFIXES) if path.is_dir() else [path]
-        if not files:
-            raise ValueError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
-        for file in files:
+        for file in manifest_files(Path(manifest)):
             yield from parse_manifest(file.read_bytes(), str(file))
     elif isinstance(manifest, list | tuple):
         for part in manifest:
             yield from _read(part)
     else:
         raise TypeError(f"a manifest is a dict, YAML text, a Path or a list of those, not {type(manifest).__name__}")
+
+
+def manifest_files(path: Path) -> list[Path]:
+    """A file itself, or those below a folder."""
+    files = sorted(each for each in path.rglob("*") if each.suffix in _SUFFIXES) if path.is_dir() else [path]
+    if not files:
+        raise ValueError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
+    return files
 
 
 def parse_manifest(text: bytes, source: str) -> list[Object]:
@@ -51,16 +55,30 @@ def parse_manifest(text: bytes, source: str) -> list[Object]:
         raise ValueError(f"{source}: {error}") from None
 
 
-def _objects(document: Any, source: str) -> Iterator[Object]:
-    if not all(isinstance(dig(document, name), str) for name in ("apiVersion", "kind")):
-        raise ValueError(f"{source}: an object needs an apiVersion and a kind, and this is {str(document)[:80]!r}")
-    if document["kind"].endswith("List") and isinstance(document.get("items"), list):
-        for item in document["items"]:
-            yield from _objects(item, source)
-    elif any(isinstance(dig(document, "metadata", name), str) for name in ("name", "generateName")):
-        yield document
+def _objects(document: Any, source: str) -> list[Object]:
+    try:
+        return [require_object(item) for _, item in items_of(document)]
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+
+
+def items_of(document: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The document or, if it is a list, all that it holds. Each comes after its dotted path."""
+    if str(dig(document, "kind")).endswith("List") and isinstance(document.get("items"), list):
+        for number, item in enumerate(document["items"]):
+            yield from items_of(item, f"{path}.items.{number}")
     else:
-        raise ValueError(f"{source}: a {document['kind']} has no metadata.name, or one that is not text")
+        yield path, document
+
+
+def require_object(item: Any) -> Object:
+    """Raises ValueError."""
+    if not all(isinstance(dig(item, name), str) for name in ("apiVersion", "kind")):
+        raise ValueError(f"an object needs an apiVersion and a kind, and this is {str(item)[:80]!r}")
+    if not any(isinstance(dig(item, "metadata", name), str) for name in ("name", "generateName")):
+        raise ValueError(f"a {item['kind']} has no metadata.name, or one that is not text")
+    obj: Object = item
+    return obj
 
 
 def apply_request(obj: Object, served: Served, namespace: str, manager: str) -> Request:

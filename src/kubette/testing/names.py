@@ -39,8 +39,12 @@ def find_resource(served: Iterable[Served], text: str) -> Served:
 
 
 def resource_of(served: Iterable[Served], obj: Object) -> Served:
-    api_version, kind = obj["apiVersion"], obj["kind"]
+    api_version, kind, served = obj["apiVersion"], obj["kind"], list(served)
     for each in served:
         if (each.id.api_version, each.kind) == (api_version, kind):
             return each
-    raise LookupError(f"the cluster serves no kind {kind} in {api_version}. A custom one needs its definition first")
+    close = difflib.get_close_matches(kind, {each.kind for each in served}, 1, 0.85)
+    meant = next((f"Is it {each.kind} in {each.id.api_version}? " for each in served if each.kind in close), "")
+    raise LookupError(
+        f"the cluster serves no kind {kind} in {api_version}. {meant}A custom one needs its definition first"
+    )
