@@ -190,19 +190,10 @@ class Cluster(Core):
 
     def partition(self, node: str) -> None:
         """Cut a node off from the API server. Until it is healed, the cluster cannot tell that from its loss."""
-
-        def cut(engine: Engine) -> None:
-            engine.running.nodes.partition(node)
-            engine.partitioned.add(node)
-
-        self._call(cut, settle=True)
+        self._call(lambda engine: engine.partition(node), settle=True)
 
     def heal(self, node: str) -> None:
-        def mend(engine: Engine) -> None:
-            engine.running.nodes.heal(node)
-            engine.partitioned.discard(node)
-
-        self._call(mend, settle=True)
+        self._call(lambda engine: engine.heal(node), settle=True)
 
     def fail_requests(
         self,

@@ -5,7 +5,6 @@ import json
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -101,10 +100,9 @@ class Core:
                 header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
                 path = self._directory / "kubelet_config"
                 path.write_text(json.dumps(header | self._kubelet_fields, indent=1))
-                options = options._replace(settings=replace(options.settings, kubelet_config=path))
+                options = options.with_settings(kubelet_config=path)
             if options.real:
-                data_dir = stack.enter_context(scratch_data_dir())
-                options = options._replace(settings=replace(options.settings, data_dir=data_dir))
+                options = options.with_settings(data_dir=stack.enter_context(scratch_data_dir()))
             engine = Engine(site, options)
             try:
                 site.run(engine.start())

@@ -28,7 +28,7 @@ from kubette.testing.options import Options
 from kubette.testing.site import Site
 from kubette.testing.traffic import NotingFrontend, Traffic
 
-MANAGER = "kubette"
+_MANAGER = "kubette"
 _MOST_CHANGES = 200
 _MOST_BASES = 32
 _CATCH_UP_SECONDS = 2
@@ -79,7 +79,7 @@ class Engine:
         options = self.options
         # A base may hold what this site's keys have signed.
         bases = self.site.bases if options.base else _PRISTINE
-        plain = options._replace(base=(), settings=replace(options.settings, kubelet_config=None))
+        plain = options._replace(base=()).with_settings(kubelet_config=None)
         name = (
             repr(plain)
             + msgspec.json.encode([options.base, read_kubelet_config(options.settings.kubelet_config)]).decode()
@@ -188,12 +188,20 @@ class Engine:
             served = self.served()
             for index, obj in enumerate(objects):
                 if (obj["kind"] in FOUNDATIONS) == first:
-                    request = apply_request(obj, resource_of(served, obj), namespace, MANAGER)
+                    request = apply_request(obj, resource_of(served, obj), namespace, _MANAGER)
                     reply = await self.running.client.send(request)
                     assert isinstance(reply, Single)
                     applied[index] = reply.document.decode()
             await self.catch_up()
         return [applied[index] for index in range(len(objects))]
+
+    def partition(self, node: str) -> None:
+        self.running.nodes.partition(node)
+        self.partitioned.add(node)
+
+    def heal(self, node: str) -> None:
+        self.running.nodes.heal(node)
+        self.partitioned.discard(node)
 
     async def expire_versions(self) -> None:
         # A revision that no client has seen, so that those which list again get one that has not expired.
@@ -204,8 +212,8 @@ class Engine:
 
     async def advance_to(self, end: Instant) -> None:
         assert isinstance(self.clock, VirtualClock)
-        await self.clock.advance_to(end, self.let_clients_act)
+        await self.clock.advance_to(end, self._let_clients_act)
 
-    async def let_clients_act(self) -> None:
+    async def _let_clients_act(self) -> None:
         if await self.traffic.pause():
             await self.catch_up()

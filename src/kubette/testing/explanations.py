@@ -36,26 +36,23 @@ def why_stuck(engine: Engine, objects: list[Object]) -> str:
     while more := {uid_of(obj) for obj in everything if family & {o["uid"] for o in owners_of(obj)}} - family:
         family |= more
     events = [event for event in _warnings(engine) if not objects or event["involvedObject"].get("uid") in family]
-    return _sections(
-        ("Not ready", _unready(obj for obj in everything if uid_of(obj) in family)),
-        ("Warnings", map(_event_text, events)),
-        ("Failed requests", _failed_requests(engine)),
-    )
+    return _sections(engine, (obj for obj in everything if uid_of(obj) in family), events, ())
 
 
 def report(engine: Engine) -> str:
-    sections = _sections(
-        ("Not ready", _unready(_everything(engine))),
-        ("Warnings", map(_event_text, _warnings(engine))),
-        ("Failed requests", _failed_requests(engine)),
-        ("Last changes", _changes(engine)),
-    )
+    sections = _sections(engine, _everything(engine), _warnings(engine), _changes(engine))
     return sections or "Nothing has changed since the cluster started."
 
 
-def _sections(*sections: tuple[str, Iterable[str]]) -> str:
+def _sections(engine: Engine, objects: Iterable[Object], warnings: Iterable[Object], changes: Iterable[str]) -> str:
+    sections = {
+        "Not ready": _unready(objects),
+        "Warnings": map(_event_text, warnings),
+        "Failed requests": _failed_requests(engine),
+        "Last changes": changes,
+    }
     text = []
-    for title, found in sections:
+    for title, found in sections.items():
         if lines := list(found):
             more = f" (the last {_MOST_LINES} of {len(lines)})" if len(lines) > _MOST_LINES else ""
             text += [f"{title}{more}:", *(f"  {line}" for line in lines[-_MOST_LINES:])]

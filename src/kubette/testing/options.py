@@ -1,9 +1,9 @@
 """What a test can choose about its cluster."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kubette.api.objects import Object, put
 from kubette.base.clock import Instant
@@ -55,6 +55,9 @@ class Options(NamedTuple):
     @property
     def real(self) -> bool:
         return self.settings.runtime == "oci"
+
+    def with_settings(self, **changes: Any) -> "Options":
+        return self._replace(settings=replace(self.settings, **changes))
 
 
 def node_spec(node: Node, number: int, *, real: bool = False) -> NodeSpec:

@@ -18,14 +18,14 @@ from kubette.rules.access import Access
 from kubette.testing.faults import Fault, Match, strike
 from kubette.testing.requests import Asked
 
-MOST_REQUESTS = 100_000
-LONGEST_PAUSE_SECONDS = 2
+_MOST_REQUESTS = 100_000
+_LONGEST_PAUSE_SECONDS = 2
 _READS = ("get", "list", "watch")
 
 
 class Traffic:
     def __init__(self, quiet: float) -> None:
-        self.log: deque[Asked] = deque(maxlen=MOST_REQUESTS)
+        self.log: deque[Asked] = deque(maxlen=_MOST_REQUESTS)
         self.faults: list[Fault] = []
         self.expired_before = 0
         self._quiet = quiet
@@ -104,7 +104,7 @@ class Traffic:
         if not (self._notified and self._quiet):
             return False
         now = asyncio.get_running_loop().time
-        give_up = now() + self._quiet + LONGEST_PAUSE_SECONDS
+        give_up = now() + self._quiet + _LONGEST_PAUSE_SECONDS
         while now() < give_up and (left := self._quiet if self._running else self._last_sign + self._quiet - now()) > 0:
             await asyncio.sleep(max(left, 0.001))
         self._notified = False
