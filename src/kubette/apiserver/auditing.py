@@ -1,6 +1,6 @@
 """Follows one HTTP request for the audit log."""
 
-from kubette.api.request import Request, User
+from kubette.api.request import Request
 from kubette.api.status import ApiError
 from kubette.apiserver import web
 from kubette.auth.audit import AuditLog
@@ -18,9 +18,8 @@ class Trail:
             http.raw_path, http.method.lower(), http.headers.get("User-Agent", ""), http.remote or ""
         )
 
-    async def asked(self, user: User, request: Request | None, authorizer: Authorizer) -> None:
-        self.entry.acting_as, self.entry.request = user, request
-        access = Access.of(request) if request else Access(user, self.entry.verb, path=self._http.path)
+    async def asked(self, request: Request | None, access: Access, authorizer: Authorizer) -> None:
+        self.entry.acting_as, self.entry.request = access.user, request
         await self._log.note_decision(self.entry, authorizer, access)
 
     def streaming(self) -> None:

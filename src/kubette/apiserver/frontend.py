@@ -32,11 +32,16 @@ log = logging.getLogger(__name__)
 
 
 async def _to_its_end(write: Awaitable[Reply]) -> Reply:
-    # A bare shield would log the refusal that nobody waits for any more, since Python 3.14.
-    [outcome] = await asyncio.shield(asyncio.gather(write, return_exceptions=True))
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return outcome
+    async def outcome() -> Reply | Exception:
+        # Since Python 3.14 a shield logs what is raised when nobody waits for it any more.
+        try:
+            return await write
+        except Exception as error:
+            return error
+
+    if isinstance(reply := await asyncio.shield(outcome()), Exception):
+        raise reply
+    return reply
 
 
 class Frontend:
@@ -67,9 +72,9 @@ class Frontend:
             user = await impersonate(caller, http.headers, self._authorizer)
             if request := parse_request(http):
                 request.user = user
-            if trail:
-                await trail.asked(user, request, self._authorizer)
             access = Access.of(request) if request else Access(user, http.method.lower(), path=http.path)
+            if trail:
+                await trail.asked(request, access, self._authorizer)
             if ticket := self._gate.ticket(access):
                 await ticket.enter()
             response = await (self._resource(http, request, trail) if request else self._page(http, access))

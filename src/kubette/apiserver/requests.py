@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import nullcontext
 
 from aiohttp.http import HttpProcessingError
 
@@ -41,10 +42,11 @@ _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
 
 def parse_request(http: web.BaseRequest) -> Request | None:
     """All but the body and the user. None if the path is not that of a resource."""
+    sent, _, query = http.raw_path.partition("?")
     if not http.raw_path.isascii():
         raise BadRequest("the URL must be ASCII: percent-encode other characters")
     # Only a proxied path may hold an escaped slash: elsewhere it would make two readings of one URL.
-    if "%2f" in http.raw_path.partition("?")[0].lower().partition("/proxy/")[0]:
+    if "%" in sent and "%2f" in sent.lower().partition("/proxy/")[0]:
         raise NotFound.route()
     match http.path.strip("/").split("/"):
         case ["api", version, first, *rest]:
@@ -62,16 +64,16 @@ def parse_request(http: web.BaseRequest) -> Request | None:
     if steps[0] == "namespaces" and len(steps) > 2 and steps[2] not in ("status", "finalize"):
         namespace, steps = steps[1], steps[2:]
     plural, name, *below = [*steps, ""] if len(steps) == 1 else steps
-    options = Options(http.query.items())
+    options = Options(http.query.items() if query else ())
     request = Request(verb, ResourceId(group, version, plural), namespace, name, "".join(below[:1]), options)
     if below[1:] or (below == ["proxy"] and http.path.endswith("/")):
         # As it was sent, with its escapes and any slash at its end.
-        sent = http.raw_path.partition("?")[0].lstrip("/").split("/")
-        request.remainder = "/" + "/".join(sent[http.path.strip("/").count("/") + 2 - len(below) :])
+        start = http.path.strip("/").count("/") + 2 - len(below)
+        request.remainder = "/" + "/".join(sent.lstrip("/").split("/")[start:])
     request.agent = http.headers.get("User-Agent", "").encode(errors="ignore").decode()
     if not name and verb in ("get", "delete"):
         request.verb = "deletecollection" if verb == "delete" else "watch" if options.flag("watch") else "list"
-    if request.subresource != "proxy":
+    if query and request.subresource != "proxy":
         _check_common_options(request)
     if request.verb in ("list", "watch"):
         _relate_name_and_selector(request)
@@ -138,7 +140,8 @@ async def _read_within_limit(http: web.BaseRequest) -> bytes:
         http.writer.output_size = 0
     body = bytearray()
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        # Most bodies arrive with their headers, and need no timer.
+        async with nullcontext() if http.content.is_eof() else asyncio.timeout(BODY_SECONDS):
             while chunk := await http.content.readany():
                 body += chunk
                 if len(body) > MOST_BODY_BYTES:

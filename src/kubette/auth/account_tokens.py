@@ -14,7 +14,7 @@ from kubette.api.timestamps import parse_time
 from kubette.base.clock import Clock
 from kubette.base.signing import TokenKey
 from kubette.registry.storage import catch_up
-from kubette.rules.identities import account_user
+from kubette.rules.identities import AUTHENTICATED, account_user
 from kubette.rules.tokens import API_AUDIENCES, bindings_of, legacy_secret
 from kubette.store.contract import Store
 
@@ -28,6 +28,8 @@ CREDENTIAL_ID = f"{_EXTRA}credential-id"
 class _Token(NamedTuple):
     claims: Object
     user: User
+    secret: Key | None
+    """The one that must hold it."""
     needs: list[tuple[ResourceId, Key, str]]
     """The objects that must still exist, with their UIDs."""
 
@@ -41,7 +43,7 @@ class AccountTokens:
 
     async def identify(self, token: str, audiences: Sequence[str]) -> tuple[User, list[str]]:
         """Its user and those of the audiences that it is for. Raises Unauthorized with the reason."""
-        claims, user, needs = self._verified(token)
+        claims, user, secret, needs = self._verified(token)
         now, meant_for = self._clock.now(), claims.get("aud", API_AUDIENCES)
         if not (common := [audience for audience in audiences if audience in meant_for]):
             ours, theirs = (" ".join(f'"{each}"' for each in listed) for listed in (meant_for, audiences))
@@ -51,20 +53,20 @@ class AccountTokens:
         if now + _LEEWAY_SECONDS < claims.get("nbf", now):
             raise Unauthorized("service account token is not valid yet")
         try:
-            await self._require_alive(token, claims, needs, now)
+            await self._require_alive(token, secret, needs, now)
         except Unauthorized:
             # Another server may have made its objects a moment ago.
             await catch_up(self._store)
-            await self._require_alive(token, claims, needs, now)
+            await self._require_alive(token, secret, needs, now)
         return user, common
 
     async def _require_alive(
-        self, token: str, claims: Object, needs: list[tuple[ResourceId, Key, str]], now: float
+        self, token: str, secret: Key | None, needs: list[tuple[ResourceId, Key, str]], now: float
     ) -> None:
-        if secret := legacy_secret(claims):
+        if secret:
             await self._require_held_by(secret, token)
         for resource, key, uid in needs:
-            if not (record := await self._store.get(str(resource), key)):
+            if not (record := await self._store.get(resource.plural, key)):
                 gone = NotFound.of(resource, key.name).message
                 raise Unauthorized(
                     gone if resource == SERVICE_ACCOUNTS else "service account token has been invalidated"
@@ -102,7 +104,8 @@ class AccountTokens:
         if "jti" in claims:
             extra[CREDENTIAL_ID] = [f"JTI={claims['jti']}"]
         _, account, uid = needs[0]
-        return _Token(claims, account_user(account)._replace(uid=uid, extra=extra), needs)
+        user = account_user(account)
+        return _Token(claims, User(user.name, (*user.groups, AUTHENTICATED), uid, extra), legacy_secret(claims), needs)
 
 
 def _deletion(obj: Object) -> str:

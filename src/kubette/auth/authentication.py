@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
+import math
 import ssl
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
@@ -23,21 +24,19 @@ from kubette.store.contract import Store
 _UID = x509.ObjectIdentifier("1.3.6.1.4.1.57683.2")
 # A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol.
 _TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
-_MOST_REMEMBERED = 8192
 
 
 class Authenticator:
     def __init__(self, key: TokenKey, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._accounts = AccountTokens(key, store, clock)
-        self._holder = lru_cache(_MOST_REMEMBERED)(holder_of)
+        self._peers: WeakKeyDictionary[ssl.SSLObject, tuple[User, float]] = WeakKeyDictionary()
 
     async def authenticate(self, tls: ssl.SSLObject | None, headers: Mapping[str, str]) -> User:
         """From the client certificate that TLS verified, or else from a bearer token."""
-        certificate = tls.getpeercert(binary_form=True) if tls else None
-        user, valid_until = self._holder(certificate) if certificate else (ANONYMOUS, None)
+        user, valid_until = (self._peers.get(tls) or self._meet(tls)) if tls else (ANONYMOUS, math.inf)
         # A connection may outlast the certificate that opened it.
-        expired = valid_until is not None and valid_until.timestamp() < system_time()
+        expired = valid_until < system_time()
         if user is not ANONYMOUS and not expired:
             return user
         try:
@@ -49,17 +48,23 @@ class Authenticator:
             pass
         raise Unauthorized("Unauthorized")
 
+    def _meet(self, tls: ssl.SSLObject) -> tuple[User, float]:
+        peer = ANONYMOUS, math.inf
+        if certificate := tls.getpeercert(binary_form=True):
+            user, valid_until = holder_of(certificate)
+            peer = user, valid_until.timestamp()
+        self._peers[tls] = peer
+        return peer
+
     async def review_token(self, token: str, audiences: Sequence[str]) -> tuple[User, list[str]]:
         """Its user, and the audiences that it is for: by default the API's. Raises Unauthorized with the reason."""
         audiences = audiences or API_AUDIENCES
         if token.count(".") == 2:
-            user, common = await self._accounts.identify(token, audiences)
-        else:
-            common = [audience for audience in audiences if audience in API_AUDIENCES]
-            if not (common and (found := await bootstrap_user(self._store, token, self._clock.now()))):
-                raise Unauthorized("")
-            user = found
-        return User(user.name, (*user.groups, AUTHENTICATED), user.uid, user.extra), common
+            return await self._accounts.identify(token, audiences)
+        common = [audience for audience in audiences if audience in API_AUDIENCES]
+        if not (common and (user := await bootstrap_user(self._store, token, self._clock.now()))):
+            raise Unauthorized("")
+        return user._replace(groups=(*user.groups, AUTHENTICATED)), common
 
 
 def holder_of(der: bytes) -> tuple[User, datetime]:

@@ -41,7 +41,7 @@ class Authorizer:
         return self._rbac.rules_for(user, namespace)
 
     async def require(self, request: Request) -> None:
-        if MASTERS not in request.user.groups:
+        if not (MASTERS in request.user.groups or self._rbac.has_granted(request)):
             await self.require_access(Access.of(request))
 
     async def require_access(self, access: Access) -> None:

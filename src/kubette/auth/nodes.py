@@ -3,19 +3,20 @@
 What a node may write depends on the body, which the NodeRestriction admission plugin checks.
 """
 
-from collections.abc import Iterable
 from functools import cached_property
+
+import msgspec
 
 from kubette.api import ids
 from kubette.api.ids import ResourceId
-from kubette.api.objects import Key, Object, annotations_of, dig, namespace_of
+from kubette.api.objects import Key, Object, annotations_of, dig
 from kubette.auth.defaults import default_rules
-from kubette.control.cache import Cache
 from kubette.control.informers import Informers
 from kubette.rules.access import Access, Decision, pinned
 from kubette.rules.pod_references import MIRROR_ANNOTATION, pod_references, volume_secrets
+from kubette.rules.pods import node_name_of
 from kubette.rules.rbac import allows
-from kubette.store.contract import Store
+from kubette.store.contract import Store, Where
 
 UNRELATED = "no relationship found"
 _ALLOWED = Decision(True)
@@ -125,26 +126,37 @@ class NodeAuthorizer:
     async def _needs(self, node: str, resource: ResourceId, key: Key) -> bool:
         if resource in _ASSIGNED_TO_NODES:
             record = await self._store.get(str(resource), key)
-            return record is not None and record.field(_node_name) == node
+            return record is not None and record.field(node_name_of) == node
         if resource == ids.PERSISTENT_VOLUMES:
             record = await self._store.get(str(resource), key)
             claim = dig(record and record.decode(), "spec", "claimRef", default={})
             claimed_by = Key(claim.get("namespace", ""), claim.get("name", ""))
             return await self._needs(node, ids.PERSISTENT_VOLUME_CLAIMS, claimed_by)
-        if (await self._cache(ids.PODS)).index(_uses).count((node, resource, key)):
+        if await self._has_pod_that_uses(node, resource, key):
             return True
         if resource == ids.SECRETS:
-            for volume in (await self._cache(ids.PERSISTENT_VOLUMES)).index(volume_secrets).keys(key):
+            # Started on first use, so that a cluster whose nodes never ask does not pay for it.
+            volumes = self._informers.informer(ids.PERSISTENT_VOLUMES)
+            await volumes.started()
+            for volume in volumes.cache.index(volume_secrets).keys(key):
                 if await self._needs(node, ids.PERSISTENT_VOLUMES, volume):
                     return True
         return False
 
-    async def _cache(self, resource: ResourceId) -> Cache:
-        """Started on first use, so that a cluster whose nodes never ask does not pay for it."""
-        informer = self._informers.informer(resource)
-        while not (informer.synced or informer.stopped):
-            await informer.progress()
-        return informer.cache
+    async def _has_pod_that_uses(self, node: str, resource: ResourceId, key: Key) -> bool:
+        if not key.namespace:
+            return False
+        pods = (await self._store.scan(str(ids.PODS), key.namespace, where=Where(node_name_of, node))).records
+        # Only the claim of an ephemeral volume has a name that its pod does not spell out.
+        name = msgspec.json.encode(key.name)
+        mention = b'"ephemeral"' if resource == ids.PERSISTENT_VOLUME_CLAIMS else name
+        for record in pods:
+            if name in record.data or mention in record.data:
+                # A node writes its own mirror pods, so what they name earns it nothing.
+                pod = record.decode()
+                if MIRROR_ANNOTATION not in annotations_of(pod) and (resource, key.name) in pod_references(pod):
+                    return True
+        return False
 
 
 def _node(node: str, access: Access) -> Decision:
@@ -182,14 +194,3 @@ def _own(node: str, access: Access, what: str) -> Decision:
 
 def _selects(node: str, access: Access) -> bool:
     return pinned(access.field_selector, "spec.nodeName") == node
-
-
-def _node_name(obj: Object) -> str:
-    return str(dig(obj, "spec", "nodeName", default=""))
-
-
-def _uses(pod: Object) -> Iterable[tuple[str, ResourceId, Key]]:
-    # A node writes its own mirror pods, so what they name earns it nothing.
-    if not (node := _node_name(pod)) or MIRROR_ANNOTATION in annotations_of(pod):
-        return ()
-    return [(node, resource, Key(namespace_of(pod), name)) for resource, name in pod_references(pod)]

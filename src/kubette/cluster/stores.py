@@ -48,10 +48,10 @@ def measure_store(metrics: Metrics, store: MemoryStore, settings: Settings) -> N
     """`kubette status` reads these."""
 
     def counts() -> dict[Labels, float]:
-        return {(resource,): len(records) for resource, records in store.everything().items()}
+        return {(resource,): count for resource, (count, _) in store.sizes().items()}
 
     def object_bytes() -> dict[Labels, float]:
-        return {(): sum(len(record.data) for records in store.everything().values() for record in records)}
+        return {(): sum(size for _, size in store.sizes().values())}
 
     def file_bytes() -> dict[Labels, float]:
         if settings.etcd or not settings.data_dir:

@@ -2,10 +2,11 @@
 
 import time
 
+from kubette.api.ids import ResourceId
 from kubette.api.replies import Handler, Reply, Single
 from kubette.api.request import Request
 from kubette.api.status import ApiError
-from kubette.base.metrics import Metrics
+from kubette.base.metrics import Labels, Metrics
 from kubette.registry.catalog import Catalog
 
 _VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
@@ -15,6 +16,13 @@ _LABELS = ("verb", "group", "version", "resource", "subresource")
 def measured(pipeline: Handler, catalog: Catalog, metrics: Metrics) -> Handler:
     totals = metrics.counter("apiserver_request_total", "Requests by outcome.", *_LABELS, "code")
     durations = metrics.durations("apiserver_request_duration_seconds", "Time until the answer begins.", *_LABELS)
+    known: dict[tuple[str, ResourceId, str], Labels] = {}
+
+    def labels_of(verb: str, resource: ResourceId, subresource: str) -> Labels | None:
+        # What callers make up must not become labels without end.
+        if resource in catalog and (not subresource or catalog[resource].subresource(subresource)):
+            known[verb, resource, subresource] = (_VERBS.get(verb) or verb.upper(), *resource, subresource)
+        return known.get((verb, resource, subresource))
 
     async def handle(request: Request) -> Reply:
         started, code = time.perf_counter(), 500
@@ -26,10 +34,8 @@ def measured(pipeline: Handler, catalog: Catalog, metrics: Metrics) -> Handler:
             code = error.code
             raise
         finally:
-            # What callers make up must not become labels without end.
-            name = request.subresource
-            if request.resource in catalog and (not name or catalog[request.resource].subresource(name)):
-                labels = (_VERBS.get(request.verb) or request.verb.upper(), *request.resource, name)
+            asked = request.verb, request.resource, request.subresource
+            if labels := known.get(asked) or labels_of(*asked):
                 totals[*labels, str(code)] += 1
                 durations.observe(labels, time.perf_counter() - started)
 

@@ -83,6 +83,10 @@ class MemoryStore:
         """All records as they are now, by resource."""
         return {name: table.scan()[0] for name, table in sorted(self._tables.items()) if table.records}
 
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """How many records each resource has, and how many bytes."""
+        return {name: (len(table.records), table.size) for name, table in sorted(self._tables.items()) if table.records}
+
     async def close(self) -> None:
         self._tables.clear()
 

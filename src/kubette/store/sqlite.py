@@ -1,12 +1,13 @@
 """The store on SQLite. It holds current objects only: history starts anew when it is opened."""
 
 import asyncio
-import itertools
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from kubette.api.objects import Key, Object
 from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.base.files import write_atomically
+from kubette.store.batches import batches
 from kubette.store.contract import Change, Record, Unavailable
 from kubette.store.memory import MemoryStore
 from kubette.store.sealing import Seal, Secret, at_rest, in_use
@@ -28,6 +30,18 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # A busy loop starves a writer thread, so commits run on the loop for as long as they are this quick.
 _SLOW_COMMIT_SECONDS = 0.01
+_MOST_BYTES_A_COMMIT = 2**20
+
+# With a log, EXTRA is the same as FULL. Where SQLite cannot have one it keeps its journal, and then only EXTRA lasts.
+# A log is reused, but without a limit never shrinks from what it grew to while a snapshot was being read.
+_SETTINGS = f"""
+PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = {8 * 2**20};
+"""
+# Unlike REPLACE, it leaves the row in its place and the key's index as it is.
+_PUT = """
+INSERT INTO objects VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (resource, namespace, name) DO UPDATE SET revision = excluded.revision, data = excluded.data
+"""
 
 _CREATE = f"""
 BEGIN;
@@ -92,7 +106,8 @@ class SqliteStore(MemoryStore):
             raise UserError(problem) from None
         self._probe: asyncio.TimerHandle | None = None
         self._waiting: list[Change] = []
-        self._outcomes: dict[tuple[str, Key], asyncio.Future[str]] = {}
+        self._told: dict[tuple[str, Key], list[asyncio.Future[str]]] = {}
+        """Who waits to hear how the write of a key ends."""
         self._committer: asyncio.Task[None] | None = None
         self._commit_seconds = 0.0
         # Of its own, because large requests can keep all the shared threads busy.
@@ -107,12 +122,15 @@ class SqliteStore(MemoryStore):
         # As of one commit, even if a server is writing.
         self._db.execute("BEGIN")
         super().__init__(self._only("SELECT revision FROM counter", int))
-        rows = self._db.execute("SELECT resource, namespace, name, revision, data FROM objects ORDER BY resource")
-        for resource, group in itertools.groupby(rows, key=lambda row: row[0]):
-            self._table(resource).load(
-                Record(key := Key(row[1], row[2]), row[3], in_use(self._seal, resource, key, row[4])) for row in group
-            )
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        found: defaultdict[str, list[Record]] = defaultdict(list)
+        namespaces: dict[str, str] = {}
+        for resource, namespace, name, revision, data in self._db.execute("SELECT * FROM objects"):
+            key = Key(namespaces.setdefault(namespace, namespace), name)
+            found[resource].append(Record(key, revision, in_use(self._seal, resource, key, data)))
+        self._db.commit()
+        for resource, records in found.items():
+            self._table(resource).load(records)
+        self._db.executescript(_SETTINGS)
 
     def _only(self, query: str, kind: type[_T]) -> _T:
         match self._db.execute(query).fetchall():
@@ -134,19 +152,22 @@ class SqliteStore(MemoryStore):
 
     def _put(self, records: Iterable[tuple[str, Record]]) -> None:
         rows = [(name, *r.key, r.revision, at_rest(self._seal, name, r.key, r.data)) for name, r in records]
-        self._db.executemany("INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?)", rows)
+        self._db.executemany(_PUT, rows)
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
         # What the key is at depends on how the write before this one ends.
-        while earlier := self._outcomes.get((resource, key)):
-            await asyncio.shield(earlier)
+        while (resource, key) in self._told:
+            await self._outcome(resource, key)
         change = self._stage(resource, key, expected, obj)
         self._waiting.append(change)
-        outcome = self._outcomes[resource, key] = asyncio.get_running_loop().create_future()
         self._committer = self._committer or asyncio.create_task(self._commit_waiting())
-        if failure := await asyncio.shield(outcome):
+        if failure := await self._outcome(resource, key):
             raise Unavailable(f"cannot write to {self._path}: {failure}")
         return change.record
+
+    def _outcome(self, resource: str, key: Key) -> asyncio.Future[str]:
+        self._told.setdefault((resource, key), []).append(outcome := asyncio.get_running_loop().create_future())
+        return outcome
 
     def _try_again(self) -> None:
         """An empty commit shows that there is room again: nobody may send a write to a server that is not ready."""
@@ -157,35 +178,45 @@ class SqliteStore(MemoryStore):
 
     async def _commit_waiting(self) -> None:
         while True:
-            batch, self._waiting = self._waiting, []
-            slow = self._commit_seconds > _SLOW_COMMIT_SECONDS
-            in_thread = asyncio.get_running_loop().run_in_executor
-            failure = self.failure = await in_thread(self._thread, self._commit, batch) if slow else self._commit(batch)
+            batch = next(batches(self._waiting, attrgetter("record.data"), _MOST_BYTES_A_COMMIT), ())
+            del self._waiting[: len(batch)]
+            failure = self.failure = await self._store(batch)
             for change in batch:
                 if not failure:
                     self._publish(change)
-                self._outcomes.pop((change.resource, change.record.key)).set_result(failure)
+                for outcome in self._told.pop((change.resource, change.record.key)):
+                    if not outcome.cancelled():
+                        outcome.set_result(failure)
             if not self._waiting:
                 break
+            await asyncio.sleep(0)
         self._committer = None
         if self.failure and not self._probe:
             self._probe = asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._try_again)
 
-    def _commit(self, batch: list[Change]) -> str:
+    async def _store(self, batch: Sequence[Change]) -> str:
         """Returns why it failed, if it did."""
-        started = time.monotonic()
         try:
-            with self._db:
-                self._put((c.resource, c.record) for c in batch if not c.deleted)
-                self._db.executemany(
-                    "DELETE FROM objects WHERE resource = ? AND namespace = ? AND name = ?",
-                    [(c.resource, *c.record.key) for c in batch if c.deleted],
-                )
-                self._db.execute("UPDATE counter SET revision = ?", (self._last_staged,))
+            # These only change pages in memory. In a thread, each row would wait for the interpreter's lock.
+            self._put((c.resource, c.record) for c in batch if not c.deleted)
+            if deleted := [(c.resource, *c.record.key) for c in batch if c.deleted]:
+                self._db.executemany("DELETE FROM objects WHERE resource = ? AND namespace = ? AND name = ?", deleted)
+            self._db.execute("UPDATE counter SET revision = ?", (self._last_staged,))
+            if self._commit_seconds > _SLOW_COMMIT_SECONDS:
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._commit)
+            else:
+                self._commit()
         except sqlite3.Error as error:
+            # SQLite undoes the transaction by itself after some errors, and only the statement after others.
+            with suppress(sqlite3.Error):
+                self._db.rollback()
             return str(error)
-        self._commit_seconds += (time.monotonic() - started - self._commit_seconds) / 8
         return ""
+
+    def _commit(self) -> None:
+        started = time.monotonic()
+        self._db.commit()
+        self._commit_seconds += (time.monotonic() - started - self._commit_seconds) / 8
 
     def overwrite(self, other: MemoryStore) -> None:
         """Make the database a copy of another store, in one commit. All that may follow is `close`."""

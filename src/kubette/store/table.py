@@ -58,20 +58,31 @@ class _Index:
         self.by_value: dict[str, _Ordered] = {}
         self._reached = ""
         """It holds the records up to this path."""
-        self._building = asyncio.Lock()
+        self._building: asyncio.Event | None = None
 
     async def complete(self, everything: _Ordered) -> None:
+        # Not a lock, which would let the thousands of nodes that may wait here go only one at a time.
+        while self._building:
+            await self._building.wait()
+        if self._reached != _LAST_PATH:
+            self._building = ended = asyncio.Event()
+            try:
+                await self._build(everything)
+            finally:
+                self._building = None
+                ended.set()
+
+    async def _build(self, everything: _Ordered) -> None:
         pace = Pace()
-        async with self._building:
-            while self._reached != _LAST_PATH:
-                await pace.step()
-                start = bisect_right(everything.paths, self._reached)
-                batch = next(batches(everything.records[start : start + _INDEXED_AT_ONCE]), ())
-                for place, record in enumerate(batch, start):
-                    self._reached = everything.paths[place]
-                    self._put(self._reached, record)
-                if start + len(batch) == len(everything.paths):
-                    self._reached = _LAST_PATH
+        while self._reached != _LAST_PATH:
+            await pace.step()
+            start = bisect_right(everything.paths, self._reached)
+            batch = next(batches(everything.records[start : start + _INDEXED_AT_ONCE]), ())
+            for place, record in enumerate(batch, start):
+                self._put(everything.paths[place], record)
+                self._reached = everything.paths[place]
+            if start + len(batch) == len(everything.paths):
+                self._reached = _LAST_PATH
 
     def apply(self, path: str, change: Change) -> None:
         if path > self._reached:
@@ -98,7 +109,7 @@ class Table:
         self.indexes: dict[FieldReader, _Index] = {}
         self._ordered = _Ordered()
         self._history: deque[Change] = deque()
-        self._bytes = self._history_bytes = 0
+        self.size = self._history_bytes = 0
         self._oldest = oldest
         self._past: dict[tuple[int, str, Where | None], _Ordered] = {}
         """What lists are paging through. The past never changes, so each is right until the history ends after it."""
@@ -109,7 +120,7 @@ class Table:
         self._ordered.paths = sorted(by_path)
         self._ordered.records = [by_path[path] for path in self._ordered.paths]
         self.records = {record.key: record for record in by_path.values()}
-        self._bytes = sum(len(record.data) for record in by_path.values())
+        self.size = sum(len(record.data) for record in by_path.values())
 
     def apply(self, change: Change) -> None:
         _, record, previous, deleted = change
@@ -122,10 +133,10 @@ class Table:
             self._ordered.put(path, record)
         for index in self.indexes.values():
             index.apply(path, change)
-        self._bytes += (0 if deleted else len(record.data)) - (len(previous.data) if previous else 0)
+        self.size += (0 if deleted else len(record.data)) - (len(previous.data) if previous else 0)
         self._history.append(change)
         self._history_bytes += _outdated_bytes(change)
-        while len(self._history) > MOST_CHANGES or self._history_bytes > MOST_HISTORY_BYTES + self._bytes // 4:
+        while len(self._history) > MOST_CHANGES or self._history_bytes > MOST_HISTORY_BYTES + self.size // 4:
             self._forget_oldest()
 
     def compact(self, revision: int) -> None:

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from kubette.api.ids import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
-from kubette.api.objects import Object, name_of
+from kubette.api.objects import name_of
 from kubette.api.status import TooManyRequests
 from kubette.apiserver.fairness.levels import LIST_SEATS, Level, Waiter, shares_of
-from kubette.apiserver.fairness.schemas import Schema, covers
+from kubette.apiserver.fairness.schemas import Schema
 from kubette.base.metrics import Labels, Metrics
 from kubette.control.informers import Informers
 from kubette.rules.access import Access
@@ -25,21 +25,23 @@ SEATS = 600
 MOST_WAIT_SECONDS = 15
 _PASS_SECONDS, _PASS_SEATS = 0.02, LIST_SEATS
 _MOST_SENDING_SECONDS = 2
-_MOST_CALLERS = 4096
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 8192, 2048
 _STREAMS = ("attach", "exec", "log", "portforward", "proxy")
 
 
 class Ticket:
     """A request's place. `leave` may be called at any time, and more than once."""
 
-    __slots__ = ("_gate", "_held", "_lasts", "flow", "level", "schema", "seats")
+    __slots__ = ("_access", "_gate", "_held", "level", "schema", "seats")
 
     def __init__(self, gate: "Gate", schema: Schema, level: Level, access: Access) -> None:
-        self._gate, self.schema, self.level, self._held = gate, schema, level, False
-        self._lasts = access.verb == "watch" or access.subresource in _STREAMS
+        self._gate, self.schema, self.level, self._access, self._held = gate, schema, level, access, False
         wide = access.verb in ("list", "deletecollection") and not access.name
-        self.seats = LIST_SEATS if wide else int(not level.exempt)
-        self.flow = f"{access.user.name}/{wide}" if level.exempt else schema.flow(access)
+        self.seats = LIST_SEATS if wide else 0 if level.exempt else 1
+
+    @property
+    def flow(self) -> str:
+        return f"{self._access.user.name}/{self.seats}" if self.level.exempt else self.schema.flow(self._access)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -50,7 +52,7 @@ class Ticket:
         if not self._gate.admit_at_once(self):
             await self._gate.wait(self)
         self._held = True
-        if self._lasts:
+        if self._access.verb == "watch" or self._access.subresource in _STREAMS:
             self.leave()
 
     def leave_once_sent(self) -> None:
@@ -73,7 +75,8 @@ class Gate:
         self._schemas, self._configurations = informers[FLOW_SCHEMAS], informers[PRIORITY_LEVEL_CONFIGURATIONS]
         self._levels: dict[str, Level] = {}
         self._ranked: list[Schema] | None = None
-        self._rules_of_callers: dict[object, list[tuple[Schema, Object]]] = {}
+        self._matched: dict[object, Schema] = {}
+        """By all that a schema looks at. It holds until a schema or a level changes."""
         self._waiting: Counter[Level] = Counter()
         self._pass_began: float | None = None
         self._due = False
@@ -96,7 +99,7 @@ class Gate:
 
     def _changed(self, *_: object) -> None:
         self._ranked = None
-        self._rules_of_callers.clear()
+        self._matched.clear()
         self._look_again()
 
     def _configure(self) -> list[Schema]:
@@ -112,16 +115,16 @@ class Gate:
 
     def ticket(self, access: Access) -> Ticket | None:
         """None only for the moment in which the catch-all schema is deleted."""
-        user = access.user
-        if (rules := self._rules_of_callers.get(caller := (user.name, user.groups))) is None:
-            if len(self._rules_of_callers) >= _MOST_CALLERS:
-                self._rules_of_callers.clear()
-            rules = [(each, rule) for each in self._ranked or self._configure() for rule in each.rules_for(user)]
-            self._rules_of_callers[caller] = rules
-        for schema, rule in rules:
-            if covers(rule, access):
-                return Ticket(self, schema, self._levels[schema.level], access)
-        return None
+        user, verb, group, resource, subresource, namespace, _, path, _ = access
+        asked = user.groups, user.name, verb, group, resource, subresource, namespace, path
+        if not (schema := self._matched.get(asked)):
+            if not (schema := next((each for each in self._ranked or self._configure() if each.matches(access)), None)):
+                return None
+            if len(self._matched) >= _MOST_REMEMBERED:
+                self._matched.clear()
+            if len(repr(asked)) <= _LONGEST_REMEMBERED:
+                self._matched[asked] = schema
+        return Ticket(self, schema, self._levels[schema.level], access)
 
     def admit_at_once(self, ticket: Ticket) -> bool:
         level = ticket.level

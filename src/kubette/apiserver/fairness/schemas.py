@@ -21,9 +21,9 @@ def _is_subject(subject: Object, user: User) -> bool:
 
 def _covers_resource(rule: Object, access: Access) -> bool:
     return (
-        _lists(rule["verbs"], access.verb)
+        _lists(rule["apiGroups"], access.group)
         and _lists(rule["resources"], access.target)
-        and _lists(rule["apiGroups"], access.group)
+        and _lists(rule["verbs"], access.verb)
         and (_lists(rule.get("namespaces"), access.namespace) if access.namespace else rule.get("clusterScope", False))
     )
 
@@ -42,8 +42,11 @@ class Schema:
         self.rank = spec["matchingPrecedence"], self.name
         self._by, self._rules = dig(spec, "distinguisherMethod", "type"), spec.get("rules") or ()
 
-    def rules_for(self, user: User) -> list[Object]:
-        return [rule for rule in self._rules if any(_is_subject(subject, user) for subject in rule["subjects"])]
+    def matches(self, access: Access) -> bool:
+        return any(
+            any(_is_subject(subject, access.user) for subject in rule["subjects"]) and _covers(rule, access)
+            for rule in self._rules
+        )
 
     def flow(self, access: Access) -> str:
         """Requests of one flow compete for the same few queues."""
@@ -51,7 +54,7 @@ class Schema:
         return f"{self.name}/{who}"
 
 
-def covers(rule: Object, access: Access) -> bool:
+def _covers(rule: Object, access: Access) -> bool:
     if access.path is None:
         return any(_covers_resource(each, access) for each in rule.get("resourceRules") or ())
     return any(_covers_path(each, access.verb, access.path) for each in rule.get("nonResourceRules") or ())

@@ -29,12 +29,11 @@ from kubette.registry.resource import Action, Resource, Strategy, Write, selecta
 from kubette.rules.pods import is_finished, node_name_of
 
 _FIELDS = {
-    **{
-        f"spec.{name}": selectable(f"spec.{name}")
-        for name in ("nodeName", "restartPolicy", "schedulerName", "serviceAccountName")
-    },
+    **{f"spec.{name}": selectable(f"spec.{name}") for name in ("restartPolicy", "schedulerName", "serviceAccountName")},
     **{f"status.{name}": selectable(f"status.{name}") for name in ("phase", "podIP", "nominatedNodeName")},
     "spec.hostNetwork": selectable("spec.hostNetwork", "false"),
+    # The Node authorizer reads it with the same function, and so shares the store's index.
+    "spec.nodeName": node_name_of,
     "spec.host": node_name_of,
     # Upstream accepts this one, but never gives it a value.
     "status.podIPs": lambda _: "",
