@@ -83,7 +83,7 @@ def test_a_host_port_is_only_on_addresses_of_the_node(host_ip, answers_on):
 
 
 def apply(scripts, kernel):
-    """Play the elements of scripts on a dict, as strictly as the kernel would. A chooser stands for its rules."""
+    """Play the elements of scripts on a dict, as strictly as the kernel would. Choosers and guards are spelt out."""
     for script in scripts:
         for verb, name, texts in re.findall(r"^(add|delete) element inet kubette (\w+) { (.*) }$", script, re.M):
             for key, _, value in (text.partition(" : ") for text in texts.split(", ")):
@@ -94,7 +94,12 @@ def apply(scripts, kernel):
                     kernel[name, key] = re.findall(rf"^add rule inet kubette chooser{key} (.*)", script, re.M)
                 else:
                     kernel[name, key] = kernel["choosers4", value] if name in ("services4", "outside4") else value
-    return {key: value for key, value in kernel.items() if key[0] != "choosers4"}
+    allowed = [key.split(" . ") for name, key in kernel if name == "allowed4"]
+    guards = {value: set() for (name, _), value in kernel.items() if name == "guarded4"}
+    for guard, source in allowed:
+        guards[guard].add(source)
+    shown = {key: value for key, value in kernel.items() if key[0] not in ("choosers4", "allowed4")}
+    return {key: guards[value] if key[0] == "guarded4" else value for key, value in shown.items()}
 
 
 addresses = st.integers(1, 3).map(IPv4Address)
@@ -147,6 +152,14 @@ def test_an_external_ip_does_not_take_a_cluster_ip():
         )
     table = apply(ruleset.next_changes().scripts, {})
     assert [to for (name, key), to in table.items() if name == "backends4" and "0.9 " in key] == ["10.0.0.1 . 1"]
+
+
+def test_no_balancer_gets_the_source_ranges_of_another():
+    ruleset, alike = Ruleset([CIDR], []), ("10.91.118.41/32", "10.242.62.87/32")  # They have the same CRC.
+    for port, source in enumerate(alike):
+        ruleset.set_routes(port, {Frontend(CIDR[1], Protocol.TCP, port): Route((), sources=(IPv4Network(source),))})
+    table = apply(ruleset.next_changes().scripts, {})
+    assert [sources for (name, _), sources in table.items() if name == "guarded4"] == [{each} for each in alike]
 
 
 def test_addresses_go_round_and_run_out():

@@ -1,5 +1,6 @@
 """The smallest scripts that bring the kernel's copy of a node's table up to date."""
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -35,7 +36,8 @@ class Ruleset:
         self._owned: dict[Hashable, Routes] = {}
         # An address can pass from a deleted Service to a new one, and the two changes can be seen in either order.
         self._claims: dict[Frontend, dict[Hashable, Route]] = {}
-        self._told: dict[Frontend, tuple[Route, list[Element]]] = {}
+        self._told: dict[Frontend, tuple[Route, list[Element], int]] = {}
+        self._guards = itertools.count(1)
         self._changed: dict[Frontend, None] = {}
         self.start_over(keep_affinity=True)
 
@@ -68,7 +70,7 @@ class Ruleset:
         """If a script fails, call `start_over`."""
         changes, script, difference = Changes([], {}), self._opening, Counter[Element]()
         for frontend in self._changed:
-            (before, told), route = self._told.get(frontend, (None, [])), self._wanted(frontend)
+            (before, told, guard), route = self._told.get(frontend, (None, [], 0)), self._wanted(frontend)
             if route == before:
                 continue
             if self._most_elements and len(difference) >= self._most_elements:
@@ -77,7 +79,8 @@ class Ruleset:
             difference.subtract(told)
             if route:
                 script += self._add_choosers(chooser for _, chooser, _ in table.choices(frontend, route))
-                self._told[frontend] = route, list(table.elements(frontend, route, self._choosers))
+                guard = guard if before and before.sources == route.sources else next(self._guards)
+                self._told[frontend] = route, list(table.elements(frontend, route, self._choosers, guard)), guard
                 difference.update(self._told[frontend][1])
             else:
                 del self._told[frontend]

@@ -164,7 +164,8 @@ def choices(frontend: Frontend, route: Route) -> Iterator[tuple[str, Chooser, Ba
             yield name, Chooser(frontend.address.version, len(backends), first_slot, route.affinity), backends
 
 
-def elements(frontend: Frontend, route: Route, choosers: dict[Chooser, int]) -> Iterator[Element]:
+def elements(frontend: Frontend, route: Route, choosers: dict[Chooser, int], guard: int) -> Iterator[Element]:
+    """`guard` stands for the route's sources, and for no other's."""
     v, key = frontend.address.version, f"{frontend.address} . {frontend.protocol.value} . {frontend.port:d}"
     if route.cluster_ip:
         yield Element(f"cluster_ips{v}", str(frontend.address))
@@ -173,7 +174,6 @@ def elements(frontend: Frontend, route: Route, choosers: dict[Chooser, int]) -> 
     elif route.masquerade:
         yield Element(f"masqueraded{v}", key)
     if route.sources is not None:
-        guard = zlib.crc32(" ".join(map(str, route.sources)).encode())
         yield Element(f"guarded{v}", key, str(guard))
         yield from (Element(f"allowed{v}", f"{guard} . {source}") for source in route.sources)
     identities: set[int] = set()
