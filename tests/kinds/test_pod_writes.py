@@ -7,7 +7,8 @@ import pytest
 from kubette.api.conditions import condition_of, is_true
 from kubette.api.ids import BINDINGS, POD_DISRUPTION_BUDGETS, PODS
 from kubette.api.objects import Key, is_terminating, labels_of
-from kubette.api.status import Conflict, TooManyRequests
+from kubette.api.request import Request
+from kubette.api.status import BadRequest, Conflict, TooManyRequests
 from tests.support.pod_api import WEB, Pods, causes, flow
 
 BUDGET = Key("default", "budget")
@@ -35,6 +36,14 @@ async def test_an_update_changes_little(pods):
     )
     assert (await pods.patch(f"spec: {{{allowed}}}"))["metadata"]["generation"] == 2
     assert await causes(pods.patch("spec: {nodeSelector: {e: f}}")) == {"spec Forbidden"}
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::ffff:127.0.0.1", "::", "169.254.0.9", "224.0.1.1"])
+async def test_the_proxy_goes_to_no_address_that_a_pod_cannot_have(pods, address):
+    await pods.create()
+    await pods.patch(f"status: {{podIP: '{address}'}}", "status")
+    with pytest.raises(BadRequest, match="address not allowed"):
+        await pods.client.send(Request("get", PODS, *WEB, "proxy"))
 
 
 async def test_status(pods):

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
+from kubette.api.ips import parse_ip
 from kubette.api.objects import Key, Object, dig
 from kubette.api.replies import Forward, Reply, Stream
 from kubette.api.status import BadRequest, MethodNotAllowed, ServiceUnavailable
@@ -45,12 +46,20 @@ def _forward(write: Write, address: _Address, host: str, connect: Callable[[], A
     return Forward(connect, host, write.request.remainder, tls, prefix=write.request.path)
 
 
+def _may_have(pod: Object, ip: str | None) -> bool:
+    """Whoever writes a status must not aim the proxy at the node's machine or its cloud's metadata service."""
+    if (address := parse_ip(ip)) is None or address.is_unspecified or address.is_link_local or address.is_multicast:
+        return False
+    # A node on a machine without a network has only its loopback.
+    return not address.is_loopback or bool(pod["spec"].get("hostNetwork"))
+
+
 async def _to_pod(dependencies: Dependencies, write: Write, pod: Object, address: _Address) -> Reply:
     declared = (port["containerPort"] for container in pod["spec"]["containers"] for port in container.get("ports", ()))
     port = address.port or str(next(declared, 443 if address.scheme == "https" else 80))
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16):
         raise BadRequest(f'invalid port "{port}"')
-    if not (ip := dig(pod, "status", "podIP")):
+    if not _may_have(pod, ip := dig(pod, "status", "podIP")):
         raise BadRequest("address not allowed")
     node = dependencies.dialer.node(node_name_of(pod))
     return _forward(
