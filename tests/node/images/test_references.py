@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubette.node.images import Credentials, InvalidReference, credentials_for, parse_reference
+from kubette.node.images.manifests import Descriptor, Platform, for_this_machine
 
 DIGEST = "sha256:" + "ab" * 32
 
@@ -101,3 +102,18 @@ def test_broken_secrets_do_not_hide_a_good_one():
     found = credentials_for("example.com/app", [*broken, good])
     assert found == [Credentials("user", "hun:ter2")]
     assert "ter2" not in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("machine", "offered"),
+    [
+        ("x86_64", "amd64/v3 amd64/v1"),
+        ("aarch64", "arm64/v9.0 arm/v7 arm64/v8.0"),
+        ("ppc64le", "ppc64le/power10 ppc64le/power8"),
+        ("riscv64", "riscv64/rva22u64 riscv64/rva20u64"),
+    ],
+)
+def test_the_lowest_variant_of_an_architecture_runs_on_all_its_machines(monkeypatch, machine, offered):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    entries = [Descriptor(f"sha256:{'0' * 64}", 1, platform=Platform("linux", *x.split("/"))) for x in offered.split()]
+    assert for_this_machine(entries) is entries[-1]

@@ -28,7 +28,7 @@ _CONFIG_TYPES = (
 )
 # What each machine runs, best first, as (architecture, variant).
 _ARM = [("arm", "v7"), ("arm", ""), ("arm", "v6"), ("arm", "v5")]
-_ARM64 = [("arm64", ""), ("arm64", "v8"), *_ARM]
+_ARM64 = [("arm64", ""), ("arm64", "v8"), ("arm64", "v8.0"), *_ARM]
 _AMD64 = [("amd64", ""), ("amd64", "v1"), ("386", "")]
 _RUNS = {
     "x86_64": _AMD64,
@@ -39,6 +39,8 @@ _RUNS = {
     "armv8l": _ARM,
     "armv7l": _ARM,
     "armv6l": _ARM[2:],
+    "ppc64le": [("ppc64le", ""), ("ppc64le", "power8")],
+    "riscv64": [("riscv64", ""), ("riscv64", "rva20u64")],
 }
 
 T = TypeVar("T")
