@@ -96,7 +96,7 @@ def settle(run: Run, operands: Iterable[Step], decisive: bool) -> bool:
             failure = failure or error
             continue
         if value is decisive:
-            return decisive
+            return not neutral
         if value is not neutral:
             failure = failure or no_overload()
     if failure:

@@ -14,6 +14,7 @@ from kubette.api.checks import (
     named,
     one_of,
     required,
+    unique,
     unless_empty,
 )
 from kubette.api.fields import Field
@@ -71,13 +72,7 @@ def _domain(address: Field) -> None:
 _RULE_OF_TYPE = {"FQDN": each(_domain), "IPv4": _ips_of_family("IPv4"), "IPv6": _ips_of_family("IPv6")}
 
 
-def _distinct_names(items: Field) -> None:
-    """The empty name counts too."""
-    seen = set()
-    for item in items:
-        if item["name"].value in seen:
-            item["name"].duplicate()
-        seen.add(item["name"].value)
+_distinct_names = unique("name", even_empty=True)
 
 
 def _hints(name_rule: Rule) -> Rule:

@@ -32,15 +32,7 @@ def _parameters(parameters: Field) -> None:
     small_map(parameters)
 
 
-def _distinct_values(values: Field) -> None:
-    seen = set()
-    for value in values:
-        if value.value in seen:
-            value.duplicate()
-        seen.add(value.value)
-
-
-_TOPOLOGY_REQUIREMENT = fields(key=always(named(qualified_name)), values=required(_distinct_values))
+_TOPOLOGY_REQUIREMENT = fields(key=always(named(qualified_name)), values=required(unique(even_empty=True)))
 
 
 def _topologies(terms: Field) -> None:
