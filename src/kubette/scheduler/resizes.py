@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 
 from kubette.api.conditions import condition_of
-from kubette.api.ids import NODES, POD_DISRUPTION_BUDGETS, PODS
+from kubette.api.ids import NODES, PODS
 from kubette.api.objects import Key, Object, dig, is_terminating, key_of, name_of
-from kubette.api.quantity import parse_quantity
-from kubette.api.status import NotFound
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
 from kubette.rules.pods import is_finished, node_name_of
-from kubette.rules.resources import pod_requests
+from kubette.rules.resources import amounts_of, pod_requests
 from kubette.scheduler.framework import Candidate
 from kubette.scheduler.placement import Profile
 from kubette.scheduler.pods import PodInfo, amounts
-from kubette.scheduler.preemption import protected_by_budgets
+from kubette.scheduler.preemption import Budgets
 from kubette.scheduler.state import ClusterState
 
 
@@ -31,12 +28,13 @@ class ResizePreemption(Reconciler):
         context: Context,
         cluster: ClusterState,
         profiles: Mapping[str, Profile],
-        preempt: Callable[[Candidate, PodInfo], Awaitable[None]],
+        budgets: Budgets,
+        preempt: Callable[[Candidate, Object], Awaitable[None]],
     ) -> None:
         super().__init__(context)
         self._cluster, self._profiles, self._preempt = cluster, profiles, preempt
         self._pods, self._nodes = self.informers[PODS], self.informers[NODES]
-        self._budgets = self.informers[POD_DISRUPTION_BUDGETS]
+        self._budgets = budgets
         self._deferred: dict[str, set[Key]] = {}
 
     def triggers(self) -> Iterable[Trigger]:
@@ -59,15 +57,12 @@ class ResizePreemption(Reconciler):
         node = self._nodes.get(key)
         if node is None or dig(node, "spec", "podPreemptionPolicy", "disableResizePreemption"):
             return
-        room = amounts(
-            {name: parse_quantity(each) for name, each in dig(node, "status", "allocatable", default={}).items()}
-        )
+        room = amounts(amounts_of(dig(node, "status", "allocatable")))
         for pod in sorted(filter(self._may_preempt, waiting), key=lambda pod: -pod["spec"].get("priority", 0)):
-            candidate = Candidate(pod, PodInfo(pod))
-            if victims := _victims(candidate, self._neighbours(candidate, waiting), room, self._budgets.all()):
-                for victim in victims:
-                    with suppress(NotFound):
-                        await self._preempt(candidate, victim)
+            candidate = Candidate(key_of(pod), pod)
+            if victims := _victims(candidate, self._neighbours(candidate, waiting), room, self._budgets):
+                for victim in [self._pods[each.key] for each in victims]:
+                    await self._preempt(candidate, victim)
                 # Their leaving brings another turn, in which the next pod is weighed.
                 return
 
@@ -77,10 +72,10 @@ class ResizePreemption(Reconciler):
 
     def _neighbours(self, pod: Candidate, waiting: Sequence[Object]) -> list[PodInfo]:
         """Those that stay. A less important pod that also waits to grow counts only with what it has."""
-        lesser = {key_of(each): each for each in waiting if each["spec"].get("priority", 0) < pod.info.priority}
+        lesser = {key_of(each): each for each in waiting if each["spec"].get("priority", 0) < pod.needs.priority}
         node = self._cluster.nodes.get(pod.info.node_name)
         return [
-            PodInfo(_as_granted(lesser[other.key])) if other.key in lesser else other
+            PodInfo(other.key, _as_granted(lesser[other.key])) if other.key in lesser else other
             for other in (node.pods.values() if node else ())
             if other.key != pod.info.key and not other.terminating
         ]
@@ -98,28 +93,24 @@ def _as_granted(pod: Object) -> Object:
     return pod | {"status": pod["status"] | {"conditions": [{"type": "PodResizePending", "reason": "Infeasible"}]}}
 
 
-def _victims(
-    pod: Candidate, others: Sequence[PodInfo], room: Mapping[str, int], budgets: Sequence[Object]
-) -> list[PodInfo]:
+def _victims(pod: Candidate, others: Sequence[PodInfo], room: Mapping[str, int], budgets: Budgets) -> list[PodInfo]:
     """Take all lower pods off, then put back as many as fit. None if even that makes no room."""
     has = amounts(pod_requests(_as_granted(pod.obj), with_status=True))
-    growing = [name for name, amount in pod.info.requests.items() if amount > has.get(name, 0)]
-    used = Counter(pod.info.requests)
-    lower = sorted(
-        (each for each in others if each.priority < pod.info.priority), key=lambda p: (-p.priority, p.started)
-    )
+    growing = [name for name, amount in pod.needs.requests.items() if amount > has.get(name, 0)]
+    used = Counter(pod.needs.requests)
     for other in others:
-        used.update(other.requests if other.priority >= pod.info.priority else {})
+        used.update(other.needs.requests if other.needs.priority >= pod.needs.priority else {})
 
     def fits(more: Mapping[str, int]) -> bool:
         return all(used[name] + more.get(name, 0) <= room.get(name, 0) for name in growing)
 
     if not fits({}):
         return []
-    protected, victims = protected_by_budgets(lower, budgets), []
-    for other in sorted(lower, key=lambda other: other not in protected):
-        if fits(other.requests):
-            used.update(other.requests)
+    lower, _ = budgets.in_order_of_reprieve(each for each in others if each.needs.priority < pod.needs.priority)
+    victims = []
+    for other in lower:
+        if fits(other.needs.requests):
+            used.update(other.needs.requests)
         else:
             victims.append(other)
     return victims

@@ -1,6 +1,6 @@
 """Allocates a pod's ResourceClaims, and remembers what it has given until the cache shows it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from kubette.api.ids import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from kubette.api.objects import Key, Object, dig, finalizers_of, is_terminating, key_of, uid_of
@@ -25,7 +25,7 @@ from kubette.rules.device_claims import (
 from kubette.scheduler.devices.inventory import DeviceId, Inventory
 from kubette.scheduler.devices.search import GaveUp, Search, allocation_for, requests_of
 from kubette.scheduler.framework import NodeFilter, Rejection, Unschedulable, rejection
-from kubette.scheduler.state import NodeInfo
+from kubette.scheduler.nodes import NodeInfo
 
 # How many choices a search may take back. They are counted and not timed, so that results repeat.
 _PATIENCE_PER_NODE, _PATIENCE_PER_POD, _LEAST_PATIENCE = 10_000, 50_000, 100
@@ -192,7 +192,7 @@ class Allocator:
                 self._drop_if_idle(key)
             raise
 
-    async def give_back(self, pod: Object, rejections: set[Rejection]) -> None:
+    async def give_back(self, pod: Object, rejections: Collection[Rejection]) -> None:
         """Free a claim that ties the pod to nodes that will not do, unless someone else uses it."""
         if _ELSEWHERE not in rejections:
             return

@@ -1,13 +1,13 @@
 """Places a pod where its ResourceClaims can have devices."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from kubette.api.ids import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from kubette.rules.device_claims import device_claims_of
-from kubette.scheduler.framework import Candidate, Happening, NodeFilter, Plugin, Rejection, Unschedulable
+from kubette.scheduler.framework import Candidate, ClaimPlugin, Happening, NodeFilter, Rejection, Unschedulable
+from kubette.scheduler.nodes import NodeInfo
 from kubette.scheduler.pods import PodInfo
-from kubette.scheduler.state import NodeInfo
 
 if TYPE_CHECKING:
     from kubette.scheduler.devices.allocator import Allocator
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _FREED = "a device was freed"
 
 
-class DynamicResources(Plugin):
+class DynamicResources(ClaimPlugin):
     name = "DynamicResources"
     retry_on = (RESOURCE_CLAIMS, DEVICE_CLASSES, RESOURCE_SLICES)
 
@@ -42,7 +42,7 @@ class DynamicResources(Plugin):
     def filter(self, pod: Candidate) -> NodeFilter | None:
         return self._allocator().filter(pod.obj) if "resourceClaims" in pod.spec else None
 
-    async def give_way(self, pod: Candidate, rejections: set[Rejection]) -> None:
+    async def give_way(self, pod: Candidate, rejections: Collection[Rejection]) -> None:
         if "resourceClaims" in pod.spec:
             await self._allocator().give_back(pod.obj, rejections)
 

@@ -1,6 +1,10 @@
 """Plugins that look at a node's own traits."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from kubette.api.checks import between, each, fields, one_of, required
 from kubette.api.objects import dig
@@ -11,13 +15,16 @@ from kubette.scheduler.framework import (
     MAX_SCORE,
     POD_LEFT,
     Candidate,
+    LocalPlugin,
     NodeFilter,
     Plugin,
+    Rating,
     Rejection,
+    Sample,
     rejection,
     scaled,
 )
-from kubette.scheduler.state import NodeInfo
+from kubette.scheduler.nodes import Aspect, NodeInfo
 
 _EXPRESSIONS = [{"key": str, "operator": str, "values": [str]}]
 _TERM = {"matchExpressions": _EXPRESSIONS, "matchFields": _EXPRESSIONS}
@@ -25,8 +32,11 @@ _OPERATOR = one_of("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _VALID_TERM = fields(**dict.fromkeys(_TERM, each(fields(key=required(), operator=required(_OPERATOR)))))
 
 
-class NodeUnschedulable(Plugin):
+class NodeUnschedulable(LocalPlugin):
     name = "NodeUnschedulable"
+
+    def signature(self, pod: Candidate) -> object:
+        return pod.spec.get("tolerations")
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         if not untolerated([{"key": UNSCHEDULABLE, "effect": "NoSchedule"}], pod.spec.get("tolerations", ())):
@@ -35,23 +45,40 @@ class NodeUnschedulable(Plugin):
         return lambda node: cordoned if node.unschedulable else None
 
 
-class TaintToleration(Plugin):
+def _discouragement(node: NodeInfo) -> Hashable:
+    return tuple([(taint["key"], taint.get("value")) for taint in node.discouraging_taints])
+
+
+class TaintToleration(LocalPlugin):
     name = "TaintToleration"
     weight = 3
+
+    def signature(self, pod: Candidate) -> object:
+        return pod.spec.get("tolerations")
+
+    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+        return (_discouragement,) if self.cluster.discouraging_nodes else ()
 
     def filter(self, pod: Candidate) -> NodeFilter:
         tolerations = pod.spec.get("tolerations", ())
         tainted = rejection("node(s) had untolerated taint(s)", final=True)
         return lambda node: tainted if node.barring_taints and untolerated(node.barring_taints, tolerations) else None
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
-        if not any(node.discouraging_taints for node in nodes):
+    def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
+        if not self.cluster.discouraging_nodes:
             return None
         tolerations = pod.spec.get("tolerations", ())
         return scaled([len(untolerated(node.discouraging_taints, tolerations)) for node in nodes], reverse=True)
 
 
-class NodeAffinity(Plugin):
+@functools.lru_cache(maxsize=256)
+def _appeal(wishes: bytes) -> Rating:
+    """Equal wishes give the same function, which can so be an aspect."""
+    tests = [(node_term_test(wish["preference"]), wish["weight"]) for wish in msgspec.json.decode(wishes)]
+    return lambda node: sum(weight for test, weight in tests if test(node.name, node.labels))
+
+
+class NodeAffinity(LocalPlugin):
     name = "NodeAffinity"
     weight = 2
     arguments = {
@@ -65,6 +92,9 @@ class NodeAffinity(Plugin):
             }
         )
     )
+
+    def signature(self, pod: Candidate) -> object:
+        return pod.spec.get("nodeSelector"), dig(pod.spec, "affinity", "nodeAffinity", REQUIRED)
 
     def only_nodes(self, pod: Candidate) -> set[str] | None:
         names: set[str] = set()
@@ -90,26 +120,49 @@ class NodeAffinity(Plugin):
 
         return test
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
+    def _preference(self, pod: Candidate) -> Rating | None:
+        if "affinity" not in pod.spec and not self.args:
+            return None
         sources = (dig(pod.spec, "affinity", "nodeAffinity"), self.args.get("addedAffinity"))
         wishes = [wish for source in sources for wish in dig(source, PREFERRED, default=())]
-        if not wishes:
-            return None
-        tests = [(node_term_test(wish["preference"]), wish["weight"]) for wish in wishes]
-        return scaled([sum(weight for test, weight in tests if test(node.name, node.labels)) for node in nodes])
+        return _appeal(msgspec.json.encode(wishes)) if wishes else None
+
+    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+        return (appeal,) if (appeal := self._preference(pod)) else ()
+
+    def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
+        return scaled(list(map(appeal, nodes))) if (appeal := self._preference(pod)) else None
 
 
-class NodePorts(Plugin):
+class NodePorts(LocalPlugin):
     name = "NodePorts"
     retry_on = (POD_LEFT,)
 
+    def signature(self, pod: Candidate) -> object:
+        return pod.needs.ports
+
     def filter(self, pod: Candidate) -> NodeFilter | None:
+        ports = pod.needs.ports
+
         def test(node: NodeInfo) -> Rejection | None:
-            if any(clash(port, taken) for port in pod.info.ports for taken in node.ports):
+            if any(clash(port, taken) for port in ports for taken in node.ports):
                 return rejection("node(s) didn't have free ports for the requested pod ports")
             return None
 
-        return test if pod.info.ports else None
+        return test if ports else None
+
+
+class _SizeOf(NamedTuple):
+    image: str
+
+    def __call__(self, node: NodeInfo) -> int:
+        size: int = node.images.get(self.image, 0)
+        return size
+
+
+def _images(pod: Candidate) -> list[str]:
+    images = [container["image"] for container in (*pod.spec.get("initContainers", ()), *pod.spec["containers"])]
+    return [image if ":" in image.rpartition("/")[2] else f"{image}:latest" for image in images]
 
 
 class ImageLocality(Plugin):
@@ -118,11 +171,14 @@ class ImageLocality(Plugin):
     name = "ImageLocality"
     _NEGLIGIBLE, _PLENTY_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
-        images = [container["image"] for container in (*pod.spec.get("initContainers", ()), *pod.spec["containers"])]
-        tagged = [image if ":" in image.rpartition("/")[2] else f"{image}:latest" for image in images]
-        shares = [(image, self.cluster.nodes_with_image[image] / len(self.cluster.nodes)) for image in tagged]
-        if not any(share for _, share in shares):
+    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+        stocked = self.cluster.nodes_with_image
+        return [_SizeOf(image) for image in _images(pod) if image in stocked] if stocked else ()
+
+    def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
+        stocked = self.cluster.nodes_with_image
+        images = _images(pod) if stocked else []
+        if not (shares := [(image, stocked[image] / len(self.cluster.nodes)) for image in images if image in stocked]):
             return None
         span = self._PLENTY_PER_CONTAINER * len(images) - self._NEGLIGIBLE
         sizes = (sum(int(node.images.get(image, 0) * share) for image, share in shares) for node in nodes)

@@ -1,7 +1,6 @@
 """Pods that want to be near, or away from, other pods."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kubette.api.checks import between, fields
 from kubette.api.ids import NAMESPACES
@@ -13,10 +12,16 @@ from kubette.scheduler.framework import (
     NodeFilter,
     Plugin,
     Rejection,
+    Sample,
     rejection,
 )
-from kubette.scheduler.pods import PodSet, Term
-from kubette.scheduler.state import NodeInfo
+from kubette.scheduler.nodes import Aspect, NodeInfo
+from kubette.scheduler.pods import Term
+from kubette.scheduler.topology import Census
+
+_NOT_NEAR = rejection("node(s) didn't match pod affinity rules", final=True)
+_NOT_AWAY = rejection("node(s) didn't match pod anti-affinity rules")
+_UNWELCOME = rejection("node(s) didn't satisfy existing pods anti-affinity rules")
 
 
 class InterPodAffinity(Plugin):
@@ -26,52 +31,58 @@ class InterPodAffinity(Plugin):
     arguments = {"hardPodAffinityWeight": int, "ignorePreferredTermsOfExistingPods": bool}
     valid_arguments = fields(hardPodAffinityWeight=between(0, 100))
 
-    def _counts(self, term: Term, within: tuple[PodSet, ...] = ()) -> Counter[str]:
-        return self.cluster.tally(term.pods._replace(within=within)).by_domain(term.topology_key)
+    def _own(self, pod: Candidate) -> list[tuple[Term, Census]]:
+        """Its terms, each with where the pods are that it selects."""
+        cluster, found = self.cluster, []
+        # Only a pod that matches all of the required affinity terms counts for any of them.
+        peers = tuple([term.pods for term in pod.needs.terms if term.required and not term.repels])
+        for term in pod.needs.terms:
+            is_one_of_several = len(peers) > 1 and term.required and not term.repels
+            tally = cluster.tallies.of(term.pods._replace(within=peers) if is_one_of_several else term.pods)
+            found.append((term, tally.over(cluster.topology(term.topology_key))))
+        return found
+
+    def _of_others(self, pod: Candidate) -> list[tuple[Term, Census]]:
+        """The terms that select it, each with where the pods are that have it."""
+        terms = self.cluster.tallies.terms_about(pod.info)
+        return [(term, tally.over(self.cluster.topology(term.topology_key))) for term, tally in terms]
+
+    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+        return [census.aspect for _, census in self._own(pod) + self._of_others(pod)]
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
-        cluster, info = self.cluster, pod.info
-        # Only a pod that matches all of the required terms counts for any of them.
-        peers = tuple(term.pods for term in info.affinity) if len(info.affinity) > 1 else ()
-        near = [(term.topology_key, self._counts(term, peers)) for term in info.affinity]
-        away = [(term.topology_key, self._counts(term)) for term in info.anti_affinity]
-        unwelcome = [
-            (term.topology_key, tally.by_domain(term.topology_key))
-            for term, tally in cluster.anti_affinities.items()
-            if cluster.includes(term.pods, info)
-        ]
+        own = [(term, census) for term, census in self._own(pod) if term.required]
+        unwelcome = [census for term, census in self._of_others(pod) if term.repels]
+        if not own and not unwelcome:
+            return None
+        wanted = [census for term, census in own if not term.repels]
+        away = [census for term, census in own if term.repels]
         # The first of a group that wants to be together has nobody to be near.
-        first = not any(counts for _, counts in near) and all(cluster.includes(t.pods, info) for t in info.affinity)
+        first = not any(each.counts for each in wanted) and all(
+            self.cluster.tallies.includes(term.pods, pod.info) for term, _ in own if not term.repels
+        )
 
         def test(node: NodeInfo) -> Rejection | None:
-            labels = node.labels
-            if not all(key in labels and (first or labels[key] in counts) for key, counts in near):
-                return rejection("node(s) didn't match pod affinity rules", final=True)
-            if any(labels.get(key) in counts for key, counts in away):
-                return rejection("node(s) didn't match pod anti-affinity rules")
-            if any(labels.get(key) in counts for key, counts in unwelcome):
-                return rejection("node(s) didn't satisfy existing pods anti-affinity rules")
+            for census in wanted:
+                if (there := census.at(node)) is None or not (there or first):
+                    return _NOT_NEAR
+            for censuses, why in ((away, _NOT_AWAY), (unwelcome, _UNWELCOME)):
+                for census in censuses:
+                    if census.at(node):
+                        return why
             return None
 
-        return test if near or away or unwelcome else None
+        return test
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
-        cluster, info = self.cluster, pod.info
-        if not info.preferences and self.args.get("ignorePreferredTermsOfExistingPods"):
+    def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
+        pulls = [(census, term.weight) for term, census in self._own(pod) if not term.required]
+        if not pulls and self.args.get("ignorePreferredTermsOfExistingPods"):
             return None
-        pulls = [(term.topology_key, self._counts(term), weight) for term, weight in info.preferences]
-        hard_weight = self.args.get("hardPodAffinityWeight", 1)
-        of_others = [((term, hard_weight), tally) for term, tally in cluster.affinities.items()]
-        pulls += [
-            (term.topology_key, tally.by_domain(term.topology_key), weight)
-            for (term, weight), tally in (*of_others, *cluster.preferences.items())
-            if cluster.includes(term.pods, info)
-        ]
+        for term, census in self._of_others(pod):
+            if not term.repels:
+                pulls.append((census, self.args.get("hardPodAffinityWeight", 1) if term.required else term.weight))
         if not pulls:
             return None
-        sums = [
-            sum(weight * counts[node.labels[key]] for key, counts, weight in pulls if key in node.labels)
-            for node in nodes
-        ]
+        sums = [sum(weight * (census.at(node) or 0) for census, weight in pulls) for node in nodes]
         lowest, span = min(sums), max(sums) - min(sums)
         return [MAX_SCORE * (total - lowest) // span for total in sums] if span else None

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from kubette.api.checks import between, each, fields, one_of, required
 from kubette.api.fields import Field
 from kubette.api.objects import Object, dig
-from kubette.scheduler.framework import MAX_SCORE, POD_LEFT, Candidate, NodeFilter, Plugin, Rejection
-from kubette.scheduler.state import NodeInfo
+from kubette.scheduler.framework import MAX_SCORE, POD_LEFT, Candidate, LocalPlugin, NodeFilter, Rating, Rejection
+from kubette.scheduler.nodes import NodeInfo
 
 _DEFAULT_RESOURCES: list[Object] = [{"name": "cpu"}, {"name": "memory"}]
 _WEIGHTED_RESOURCES = each(fields(name=required(), weight=between(1, 100)))
@@ -20,7 +20,7 @@ def _weights(resources: list[Object] | None, pod: Candidate) -> dict[str, int]:
     return {
         each["name"]: each.get("weight", 1)
         for each in resources or _DEFAULT_RESOURCES
-        if "/" not in each["name"] or each["name"] in pod.info.requests
+        if "/" not in each["name"] or each["name"] in pod.needs.requests
     }
 
 
@@ -42,7 +42,7 @@ def _has_its_shape(strategy: Field) -> None:
         strategy["requestedToCapacityRatio"].missing("this type of strategy needs a shape")
 
 
-class NodeResourcesFit(Plugin):
+class NodeResourcesFit(LocalPlugin):
     name = "NodeResourcesFit"
     retry_on = (POD_LEFT,)
     arguments = {
@@ -63,8 +63,11 @@ class NodeResourcesFit(Plugin):
         )
     )
 
+    def signature(self, pod: Candidate) -> object:
+        return pod.needs.requests, pod.needs.nominal
+
     def filter(self, pod: Candidate) -> NodeFilter:
-        wanted = [(name, amount) for name, amount in pod.info.requests.items() if not self._ignores(name)]
+        wanted = [(name, amount) for name, amount in pod.needs.requests.items() if not self._ignores(name)]
 
         def test(node: NodeInfo) -> Rejection | None:
             has, taken = node.allocatable, node.requested
@@ -82,20 +85,22 @@ class NodeResourcesFit(Plugin):
         names, groups = self.args.get("ignoredResources", ()), self.args.get("ignoredResourceGroups", ())
         return bool(slash) and (name in names or group in groups)
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int]:
-        rate, weights = self._rating(), _weights(dig(self.args, "scoringStrategy", "resources"), pod)
-        wanted = [(name, weight, pod.info.nominal.get(name, 0)) for name, weight in weights.items()]
-        scores = []
-        for node in nodes:
+    def rating(self, pod: Candidate) -> Rating:
+        strategy, weights = self._strategy(), _weights(dig(self.args, "scoringStrategy", "resources"), pod)
+        wanted = [(name, weight, pod.needs.nominal.get(name, 0)) for name, weight in weights.items()]
+
+        def rate(node: NodeInfo) -> int:
             total = weight_sum = 0
             for name, weight, amount in wanted:
                 if capacity := node.allocatable.get(name):
-                    total += weight * rate(min(node.nominal[name] + amount, capacity), capacity)
+                    used = node.nominal[name] + amount
+                    total += weight * strategy(used if used < capacity else capacity, capacity)
                     weight_sum += weight
-            scores.append(total // (weight_sum or 1))
-        return scores
+            return total // (weight_sum or 1)
 
-    def _rating(self) -> Callable[[int, int], int]:
+        return rate
+
+    def _strategy(self) -> Callable[[int, int], int]:
         match dig(self.args, "scoringStrategy", "type"):
             case "MostAllocated":
                 return lambda used, capacity: used * MAX_SCORE // capacity
@@ -104,22 +109,31 @@ class NodeResourcesFit(Plugin):
         return lambda used, capacity: (capacity - used) * MAX_SCORE // capacity
 
 
-class NodeResourcesBalancedAllocation(Plugin):
+class NodeResourcesBalancedAllocation(LocalPlugin):
     """Prefers nodes on which the pod leaves all resources about equally used."""
 
     name = "NodeResourcesBalancedAllocation"
     arguments = {"resources": [{"name": str, "weight": int}]}
     valid_arguments = fields(resources=_WEIGHTED_RESOURCES)
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
-        wanted = [(name, pod.info.requests.get(name, 0)) for name in _weights(self.args.get("resources"), pod)]
+    def signature(self, pod: Candidate) -> object:
+        return pod.needs.requests
+
+    def rating(self, pod: Candidate) -> Rating | None:
+        wanted = [(name, pod.needs.requests.get(name, 0)) for name in _weights(self.args.get("resources"), pod)]
         if not any(amount for _, amount in wanted):
             return None
-        scores = []
-        for node in nodes:
+
+        def rate(node: NodeInfo) -> int:
             has, taken = node.allocatable, node.requested
-            shares = [min((taken[name] + amount) / has[name], 1) for name, amount in wanted if has.get(name)] or [0]
-            mean = sum(shares) / len(shares)
-            deviation = math.sqrt(sum((share - mean) ** 2 for share in shares) / len(shares))
-            scores.append(int((1 - deviation) * MAX_SCORE))
-        return scores
+            shares = [min((taken[name] + amount) / has[name], 1) for name, amount in wanted if has.get(name)]
+            return int((1 - _deviation(shares)) * MAX_SCORE)
+
+        return rate
+
+
+def _deviation(shares: list[float]) -> float:
+    if len(shares) <= 2:
+        return abs(shares[0] - shares[-1]) / 2 if shares else 0
+    mean = sum(shares) / len(shares)
+    return math.sqrt(sum((share - mean) ** 2 for share in shares) / len(shares))

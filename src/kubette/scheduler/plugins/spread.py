@@ -1,9 +1,10 @@
 """Spreads pods over the domains of a topology."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from kubette.api.checks import at_least, each, fields, one_of, required
 from kubette.api.fields import Field
@@ -11,7 +12,7 @@ from kubette.api.ids import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STA
 from kubette.api.objects import Key, Object, controller_of, dig, namespace_of
 from kubette.api.selectors import Requirement, Selector
 from kubette.control.reconciler import Context
-from kubette.rules.affinity import node_test
+from kubette.rules.affinity import REQUIRED, node_test
 from kubette.rules.taints import untolerated
 from kubette.scheduler.framework import (
     MAX_SCORE,
@@ -21,23 +22,28 @@ from kubette.scheduler.framework import (
     NodeFilter,
     Plugin,
     Rejection,
+    Sample,
     rejection,
 )
+from kubette.scheduler.nodes import Aspect, NodeInfo
 from kubette.scheduler.pods import PodSet
-from kubette.scheduler.state import ClusterState, NodeInfo
+from kubette.scheduler.state import ZONE, ClusterState
+from kubette.scheduler.topology import Census, Topology
 
-_UNSATISFIED = "node(s) didn't match pod topology spread constraints"
+_SKEWED = rejection("node(s) didn't match pod topology spread constraints")
+_UNLABELLED = rejection(f"{_SKEWED.reasons[0]} (missing required label)", final=True)
 _SYSTEM_DEFAULTS: list[Object] = [
     {"topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 3},
-    {"topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 5},
+    {"topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 5},
 ]
 _OWNERS = {"ReplicaSet": REPLICA_SETS, "StatefulSet": STATEFUL_SETS, "ReplicationController": REPLICATION_CONTROLLERS}
 
 
 class _Constraint(NamedTuple):
     spec: Object
-    key: str
-    pods: PodSet
+    selector: Selector
+    census: Census
+    is_hard: bool
 
 
 def _by_first_label(service: Object) -> Iterator[tuple[str, str, str]]:
@@ -79,65 +85,91 @@ class PodTopologySpread(Plugin):
         listed = args.get("defaultingType") == "List"
         self._defaults: list[Object] = args.get("defaultConstraints", []) if listed else _SYSTEM_DEFAULTS
 
+    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+        return [constraint.census.aspect for constraint in self._constraints(pod)]
+
     def filter(self, pod: Candidate) -> NodeFilter | None:
-        constraints = self._constraints(pod, "DoNotSchedule")
         limits = []
-        for constraint in constraints:
-            counts, domains = self._counts(pod, constraint, [each.key for each in constraints])
-            emptiest = min(counts.values()) if len(counts) == domains >= constraint.spec.get("minDomains", 1) else 0
-            most = emptiest + constraint.spec["maxSkew"] - constraint.pods.selector.matches(pod.info.labels)
-            limits.append((constraint.key, counts, most))
+        for spec, selector, census, is_hard in self._constraints(pod):
+            if is_hard:
+                all_in_use = len(census.counts) == census.topology.size >= spec.get("minDomains", 1)
+                emptiest = min(census.counts.values()) if all_in_use else 0
+                limits.append((census, emptiest + spec["maxSkew"] - selector.matches(pod.info.labels)))
 
         def test(node: NodeInfo) -> Rejection | None:
-            for key, counts, most in limits:
-                if key not in node.labels:
-                    return rejection(f"{_UNSATISFIED} (missing required label)", final=True)
-                if counts[node.labels[key]] > most:
-                    return rejection(_UNSATISFIED)
+            for census, most in limits:
+                if (there := census.at(node)) is None:
+                    return _UNLABELLED
+                if there > most:
+                    return _SKEWED
             return None
 
         return test if limits else None
 
-    def score(self, pod: Candidate, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:
-        if not (constraints := self._constraints(pod, "ScheduleAnyway")):
+    def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
+        if not (constraints := [each for each in self._constraints(pod) if not each.is_hard]):
             return None
-        # The system's defaults also spread over nodes that have no zone.
-        lenient = self._defaults is _SYSTEM_DEFAULTS and "topologySpreadConstraints" not in pod.spec
-        needed = [] if lenient else [each.key for each in constraints]
-        crowding = {node: 0.0 for node in nodes if all(key in node.labels for key in needed)}
-        for constraint in constraints:
-            counts, key, slack = (
-                self._counts(pod, constraint, needed)[0],
-                constraint.key,
-                constraint.spec["maxSkew"] - 1,
-            )
-            # A pod weighs more where there are more domains to choose from.
-            weight = math.log(len({node.labels.get(key) for node in crowding}) + 2)
-            for node in crowding:
-                if key in node.labels:
-                    crowding[node] += counts[node.labels[key]] * weight + slack
-        lowest, highest = (round(pick(crowding.values(), default=0)) for pick in (min, max))
+        crowding = dict.fromkeys(nodes, 0.0)
+        for key in () if self._is_lenient(pod) else [constraint.census.key for constraint in constraints]:
+            crowding = {node: 0.0 for node in crowding if key in node.labels}
+        for spec, _, census, _ in constraints:
+            key, counts, slack = census.key, census.counts, spec["maxSkew"] - 1
+            domains = {node: node.labels[key] for node in crowding if key in node.labels}
+            choices = sum(map(nodes.__getitem__, domains)) if census.topology.is_per_node else len({*domains.values()})
+            # A pod weighs more where there are more domains to choose from. Having none counts as one.
+            weight = math.log(choices + (len(domains) < len(crowding)) + 2)
+            for node, domain in domains.items():
+                crowding[node] += counts.get(domain, 0) * weight + slack
+        lowest, highest = round(min(crowding.values(), default=0)), round(max(crowding.values(), default=0))
         top = highest + lowest if highest else 1
         return [
             MAX_SCORE * (top - round(crowding[node])) // (highest or 1) if node in crowding else 0 for node in nodes
         ]
 
-    def _constraints(self, pod: Candidate, policy: str) -> list[_Constraint]:
-        own = pod.spec.get("topologySpreadConstraints")
-        found = []
-        for spec in own or self._defaults:
-            if spec["whenUnsatisfiable"] == policy:
-                selector = Selector.of(spec.get("labelSelector")) if own else self._siblings(pod)
-                if own or selector.requirements:
-                    # An empty selector counts no pods.
-                    counted = selector if selector.requirements else Selector.of(None)
-                    pods = PodSet(counted, frozenset([pod.info.key.namespace]), with_terminating=False)
-                    found.append(_Constraint(spec, spec["topologyKey"], pods))
+    def _is_lenient(self, pod: Candidate) -> bool:
+        """The system's defaults also spread over nodes that have no zone."""
+        return self._defaults is _SYSTEM_DEFAULTS and not pod.spec.get("topologySpreadConstraints")
+
+    def _constraints(self, pod: Candidate) -> list[_Constraint]:
+        found: list[_Constraint] | None = pod.notes.get(self.name)
+        if found is None:
+            found = pod.notes[self.name] = list(self._read_constraints(pod))
         return found
+
+    def _read_constraints(self, pod: Candidate) -> Iterator[_Constraint]:
+        own = pod.spec.get("topologySpreadConstraints")
+        siblings = None if own else self._siblings(pod)
+        if siblings and not siblings.requirements:
+            return
+        specs, namespaces = own or self._defaults, frozenset([pod.info.namespace])
+        for spec in specs:
+            selector, policy = siblings or Selector.of(spec.get("labelSelector")), spec["whenUnsatisfiable"]
+            # An empty selector counts no pods.
+            counted = selector if selector.requirements else Selector.of(None)
+            tally = self.cluster.tallies.of(PodSet(counted, namespaces, with_terminating=False))
+            others = () if self._is_lenient(pod) else [each for each in specs if each is not spec]
+            needed = tuple([each["topologyKey"] for each in others if each["whenUnsatisfiable"] == policy])
+            yield _Constraint(spec, selector, tally.over(self._topology(pod, spec, needed)), policy == "DoNotSchedule")
+
+    def _topology(self, pod: Candidate, constraint: Object, needed: tuple[str, ...]) -> Topology:
+        """Only the nodes count that have the labels of its other constraints, and that its policies let in."""
+        spec, key = pod.spec, constraint["topologyKey"]
+        wants = node_test(spec) if constraint.get("nodeAffinityPolicy", "Honor") == "Honor" else None
+        tolerations = spec.get("tolerations", ()) if constraint.get("nodeTaintsPolicy") == "Honor" else None
+        if not needed and not wants and tolerations is None:
+            return self.cluster.topology(key)
+
+        def admits(node: NodeInfo) -> bool:
+            if tolerations is not None and untolerated(node.barring_taints, tolerations):
+                return False
+            return all(each in node.labels for each in needed) and (not wants or wants(node.name, node.labels))
+
+        wanted = wants and (spec.get("nodeSelector"), dig(spec, "affinity", "nodeAffinity", REQUIRED))
+        return self.cluster.topology(key, msgspec.json.encode([needed, wanted, tolerations]), admits)
 
     def _siblings(self, pod: Candidate) -> Selector:
         """Selects the pods that share this one's Services and controller."""
-        namespace, labels = pod.info.key.namespace, pod.info.labels
+        namespace, labels = pod.info.namespace, pod.info.labels
         requirements: set[Requirement] = set()
         for service in (found for label in labels.items() for found in self._services.objects((namespace, *label))):
             if (selector := Selector.of_labels(service["spec"]["selector"])).matches(labels):
@@ -148,18 +180,3 @@ class PodTopologySpread(Plugin):
             read = Selector.of_labels if owner["kind"] == "ReplicationController" else Selector.of
             requirements.update(read(owner["spec"]["selector"]).requirements)
         return Selector(tuple(sorted(requirements)))
-
-    def _counts(self, pod: Candidate, constraint: _Constraint, needed: list[str]) -> tuple[Counter[str], int]:
-        """The pods in each domain that has any, and how many domains there are, over the nodes that count."""
-        tally, key, spec = self.cluster.tally(constraint.pods), constraint.key, constraint.spec
-        wants = node_test(pod.spec) if spec.get("nodeAffinityPolicy", "Honor") == "Honor" else None
-        heeds_taints = spec.get("nodeTaintsPolicy") == "Honor"
-        if not wants and not heeds_taints and set(needed) <= {key}:
-            return tally.by_domain(key), len(self.cluster.domains(key))
-        counts: Counter[str] = Counter()
-        for node in self.cluster.nodes.values():
-            barred = heeds_taints and untolerated(node.barring_taints, pod.spec.get("tolerations", ()))
-            labelled = all(each in node.labels for each in (key, *needed))
-            if labelled and not barred and (not wants or wants(node.name, node.labels)):
-                counts[node.labels[key]] += tally.by_node[node.name]
-        return +counts, len(counts)

@@ -7,8 +7,9 @@ from kubette.api.ids import CSI_NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLU
 from kubette.api.objects import Key, Object, dig, labels_of
 from kubette.control.reconciler import Context
 from kubette.rules.storage import class_of, volume_name
-from kubette.scheduler.framework import POD_LEFT, Candidate, NodeFilter, Plugin, Rejection, rejection
-from kubette.scheduler.state import ClusterState, NodeInfo
+from kubette.scheduler.framework import POD_LEFT, Candidate, ClaimPlugin, NodeFilter, Rejection, rejection
+from kubette.scheduler.nodes import NodeInfo
+from kubette.scheduler.state import ClusterState
 
 _ONE_POD_ONLY = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
@@ -21,7 +22,7 @@ _ZONE_LABELS = {
 }
 
 
-class VolumePlugin(Plugin):
+class VolumePlugin(ClaimPlugin):
     def __init__(self, context: Context, cluster: ClusterState, args: Object) -> None:
         super().__init__(context, cluster, args)
         self.claims, self.volumes = self.informers[PERSISTENT_VOLUME_CLAIMS], self.informers[PERSISTENT_VOLUMES]
@@ -43,7 +44,7 @@ class VolumeRestrictions(VolumePlugin):
         taken = any(
             "ReadWriteOncePod" in dig(self.claims.get(key), "spec", "accessModes", default=())
             for key in pod.info.claims
-            if self.cluster.claim_users[key]
+            if key in self.cluster.claim_users
         )
 
         def test(node: NodeInfo) -> Rejection | None:

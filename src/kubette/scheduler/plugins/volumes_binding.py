@@ -38,9 +38,10 @@ from kubette.rules.volume_matching import (
     suitable_volumes,
 )
 from kubette.scheduler.framework import POD_LEFT, Candidate, Happening, NodeFilter, Rejection, Unschedulable
+from kubette.scheduler.nodes import NodeInfo
 from kubette.scheduler.plugins.volumes import VolumePlugin
 from kubette.scheduler.pods import PodInfo
-from kubette.scheduler.state import ClusterState, NodeInfo
+from kubette.scheduler.state import ClusterState
 
 _ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
