@@ -83,6 +83,8 @@ class Containers:
 
     def hasten(self) -> None:
         self._setbacks = {name: setback.hastened() for name, setback in self._setbacks.items()}
+        for probes in self._probes.values():
+            probes.resume()
 
     def assess(self, placement: Placement, slots: Sequence[Slot]) -> list[Slot]:
         """Add what the agent knows to what the runtime has told, probing each container while it runs."""

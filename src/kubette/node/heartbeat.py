@@ -42,7 +42,7 @@ class Heartbeat(Reconciler):
         self._lease: Object | None = None
         """Its metadata, as it was last written."""
         self._renewed: Instant = 0
-        self._health = Health()
+        self.health = Health()
         self._cidrs: list[str] = []
         self._devices: Mapping[str, tuple[int, int]] = {}
         self.features: list[str] = []
@@ -81,7 +81,7 @@ class Heartbeat(Reconciler):
             self._node, self._uid = node, uid_of(node.decode())
 
     def publish(self, health: Health) -> None:
-        before, self._health = self._health, health
+        before, self.health = self.health, health
         for kind in {*health.pressures} - {*before.pressures}:
             log.warning("%s has %s, so it refuses new pods and may evict some", self._spec.name, kind)
         if self._node and health != before:
@@ -119,7 +119,7 @@ class Heartbeat(Reconciler):
             return _after(self.clock.now(), RENEW_SECONDS)
 
     def _status(self, old: Object, heartbeat: Instant) -> Object:
-        status = node_status(old, self._spec, self._machine, self._version, self._health, heartbeat)
+        status = node_status(old, self._spec, self._machine, self._version, self.health, heartbeat)
         for resource, counts in self._devices.items():
             status["capacity"][resource], status["allocatable"][resource] = (str(Quantity.of(n)) for n in counts)
         put(status, "declaredFeatures", self.features)

@@ -35,6 +35,10 @@ class Host(Protocol):
     def disk(self) -> "Disk | None":
         """Where volumes are kept. A simulated node keeps none."""
 
+    @property
+    def is_scripted(self) -> bool:
+        """Whether a probe that passes goes on passing until its pod changes, or the agent is told to look again."""
+
     def checkpoint(self, name: str) -> Checkpoint:
         """It lasts as long as the containers may."""
 

@@ -46,6 +46,8 @@ class Probes:
         reported = container_statuses(placement.pod.get("status") or {})
         known = next((entry for entry in reported if entry.get("containerID", "").endswith(self._id)), {})
         self._tasks: dict[Purpose, asyncio.Task[None]] = {}
+        self._paused: dict[Purpose, Instant] = {}
+        """Those that could only pass again, with the time at which each last ran."""
         self._passing = bool(known.get("ready"))
         self.started = "startupProbe" not in slot.spec or bool(known.get("started"))
         self.failed: Purpose | None = None
@@ -54,7 +56,7 @@ class Probes:
 
     @property
     def has_probes(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks or self._paused)
 
     def ready_from(self) -> Instant | None:
         if not self.started:
@@ -65,19 +67,30 @@ class Probes:
 
     def stop(self, *purposes: Purpose) -> None:
         """All of them, if none is named."""
-        for purpose, task in self._tasks.items():
-            if not purposes or purpose in purposes:
+        for purpose in purposes or (*self._tasks, *self._paused):
+            self._paused.pop(purpose, None)
+            if task := self._tasks.get(purpose):
                 task.cancel()
+
+    def resume(self) -> None:
+        """Paused ones go on at the time at which they would have been due."""
+        paused, self._paused, now = self._paused, {}, self._parts.clock.now()
+        for purpose, ran_at in paused.items():
+            period = self._slot.spec[f"{purpose}Probe"].get("periodSeconds", 10)
+            self._keep(purpose, now + period - (now - ran_at) % period, True)
 
     def _begin(self, *purposes: Purpose) -> None:
         for purpose in purposes:
             if probe := self._slot.spec.get(f"{purpose}Probe"):
-                self._tasks[purpose] = self._parts.keep(partial(self._repeat, purpose, probe), f"{purpose} probes")
+                self._keep(purpose, self._since + probe.get("initialDelaySeconds", 0), None)
 
-    async def _repeat(self, purpose: Purpose, probe: Object) -> None:
-        clock, handler = self._parts.clock, aimed(_expanded(probe, self._slot.spec), self._slot.spec, self._address)
-        due = max(clock.now(), self._since + probe.get("initialDelaySeconds", 0))
-        last, run, period = None, 0, probe.get("periodSeconds", 10)
+    def _keep(self, purpose: Purpose, due: Instant, last: bool | None) -> None:
+        self._tasks[purpose] = self._parts.keep(partial(self._repeat, purpose, due, last), f"{purpose} probes")
+
+    async def _repeat(self, purpose: Purpose, due: Instant, last: bool | None) -> None:
+        clock, probe = self._parts.clock, self._slot.spec[f"{purpose}Probe"]
+        handler = aimed(_expanded(probe, self._slot.spec), self._slot.spec, self._address)
+        due, run, period = max(clock.now(), due), 0, probe.get("periodSeconds", 10)
         while True:
             if due > clock.now():
                 await clock.sleep_until(due)
@@ -94,6 +107,10 @@ class Probes:
             last, run = passed, run + 1 if passed == last else 1
             threshold = probe.get("successThreshold", 1) if passed else probe.get("failureThreshold", 3)
             if run >= threshold and self._conclude(purpose, passed):
+                return
+            if passed and run >= threshold and self._parts.host.is_scripted:
+                del self._tasks[purpose]
+                self._paused[purpose] = due
                 return
             due = max(due + (_SECOND_LOOK if hasty else period), clock.now())
             if passed and run >= threshold:

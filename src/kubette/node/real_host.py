@@ -13,6 +13,8 @@ from kubette.node.volumes.disk import Disk
 
 
 class RealHost:
+    is_scripted = False
+
     def __init__(self, runtime: Runtime, disk: Disk) -> None:
         self.runtime, self.disk = runtime, disk
 

@@ -32,6 +32,7 @@ class _ScriptedImages(NamedTuple):
 
 class SimulatedHost:
     disk = None
+    is_scripted = True
 
     def __init__(self, runtime: SimulatedRuntime, scripts: Scripts) -> None:
         self.runtime, self._scripts = runtime, scripts
