@@ -71,6 +71,7 @@ class EndpointsController(Reconciler):
     """Keeps the Endpoints object that EndpointSlices have replaced, for the clients that still read it."""
 
     name = "endpoints-controller"
+    width = 32
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -55,6 +55,7 @@ class EndpointSliceController(Reconciler):
     """Lists the pods of each Service that has a selector. The garbage collector removes a deleted Service's slices."""
 
     name = "endpointslice-controller"
+    width = 32
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -64,6 +64,8 @@ async def slow_start(items: Sequence[_T], create: Callable[[_T], Awaitable[None]
 class PodControl:
     def __init__(self, client: Client, events: Recorder) -> None:
         self._client, self._events = client, events
+        self._turns = asyncio.Semaphore(2 * _MOST_AT_ONCE)
+        """For all workloads together."""
 
     async def create(self, owner: Object, pods: Sequence[Object]) -> None:
         await slow_start(pods, lambda pod: self._create(owner, pod))
@@ -73,7 +75,8 @@ class PodControl:
 
     async def _create(self, owner: Object, pod: Object) -> None:
         try:
-            created = await self._client.create(PODS, pod)
+            async with self._turns:
+                created = await self._client.create(PODS, pod)
         except ApiError as error:
             if not namespace_is_ending(error):
                 self._events.warning(owner, "FailedCreate", f"Error creating: {error}")
@@ -82,8 +85,10 @@ class PodControl:
 
     async def _delete(self, owner: Object, key: Key) -> None:
         try:
-            if await self._client.delete(PODS, key):
-                self._events.normal(owner, "SuccessfulDelete", f"Deleted pod: {key.name}")
+            async with self._turns:
+                existed = await self._client.delete(PODS, key)
         except ApiError as error:
             self._events.warning(owner, "FailedDelete", f"Error deleting: {error}")
             raise
+        if existed:
+            self._events.normal(owner, "SuccessfulDelete", f"Deleted pod: {key.name}")

@@ -33,6 +33,7 @@ def status_of(replica_set: Object, active: Sequence[PodFacts], now: Instant) -> 
 
 class ReplicaSets(Reconciler):
     name = "replicaset-controller"
+    width = 32
     resource: ClassVar[ResourceId] = REPLICA_SETS
     kind: ClassVar[str] = "ReplicaSet"
 

@@ -65,6 +65,7 @@ def conclude(status: Object, tally: Tally, outcome: Outcome | None, now: Instant
 
 class Jobs(Reconciler):
     name = "job-controller"
+    width = 32
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

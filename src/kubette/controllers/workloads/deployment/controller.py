@@ -23,6 +23,7 @@ def _is_ending(_: Object, pod: Object) -> bool:
 
 class Deployments(Reconciler):
     name = "deployment-controller"
+    width = 32
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -24,6 +24,7 @@ def _version(stateful_set: Object) -> tuple[str, int]:
 
 class StatefulSets(Reconciler):
     name = "statefulset-controller"
+    width = 32
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
