@@ -24,9 +24,11 @@ from kubette.registry.scale import scale_view, update_scale
 from kubette.registry.storage import Storage, catch_up
 from kubette.registry.watches import Watches
 from kubette.registry.writes import Writes, match_address
+from kubette.store.batches import batches
 from kubette.store.contract import Stale
 
 RETRY_SECONDS = 60
+_BYTES_DELETED_AT_ONCE = 128 * 1024
 _READS = ("get", "list", "watch")
 
 
@@ -108,10 +110,12 @@ class Pipeline:
 
     async def _delete_collection(self, request: Request, resource: Resource) -> Listing:
         listing = await list_objects(self._storage, request, resource)
-        for document in listing.documents:
-            with suppress(NotFound):
-                await self._delete(replace(request, namespace=document.key.namespace, name=document.key.name), resource)
-            await asyncio.sleep(0)
+        # Several at a time, so that they share their commits.
+        for batch in batches(listing.documents, most_bytes=_BYTES_DELETED_AT_ONCE):
+            named = [replace(request, namespace=each.key.namespace, name=each.key.name) for each in batch]
+            for end in await asyncio.gather(*(self._delete(each, resource) for each in named), return_exceptions=True):
+                if isinstance(end, BaseException) and not isinstance(end, NotFound):
+                    raise end
         return listing
 
     async def _act(self, request: Request, resource: Resource, action: Action) -> Reply:

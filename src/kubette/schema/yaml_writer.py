@@ -26,5 +26,12 @@ def _represent_string(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_string)
 
 
+class _Output(list[bytes]):
+    def write(self, data: bytes) -> None:
+        """In Python, because other threads get their turn only while the C writer calls back."""
+        self.append(data)
+
+
 def write_document(value: Any) -> bytes:
-    return yaml.dump(value, Dumper=_Dumper, encoding="utf-8", allow_unicode=True, width=_NO_FOLDING)
+    yaml.dump(value, output := _Output(), Dumper=_Dumper, encoding="utf-8", allow_unicode=True, width=_NO_FOLDING)
+    return b"".join(output)
