@@ -8,7 +8,7 @@ import pytest
 from kubette.api.ids import POD_DISRUPTION_BUDGETS, SERVICES
 from kubette.api.objects import Key, key_of, name_of
 from kubette.rules.affinity import PREFERRED, REQUIRED
-from kubette.scheduler import placement, state, tallies
+from kubette.scheduler import placement, ranking, state, tallies
 from kubette.scheduler.fitting import Filters
 from kubette.scheduler.framework import LocalPlugin
 from kubette.scheduler.placement import NoNode
@@ -162,6 +162,7 @@ async def test_every_decision_is_the_plain_one(seed, monkeypatch):
     searched, search = [], Ranking.search
     monkeypatch.setattr(Ranking, "search", lambda self, *words: searched.append(self) or search(self, *words))
     monkeypatch.setattr(placement, "_ENOUGH_NODES", ENOUGH if seed % 2 else 100)
+    monkeypatch.setattr(ranking, "_FEW_NODES", seed % 3 * 3)
     if seed % 4 == 3:
         # Each table also has to let go of entries.
         for module, limit in ((placement, "_MOST_FITTINGS"), (tallies, "_MOST_SETS"), (state, "_MOST_TOPOLOGIES")):
@@ -224,4 +225,13 @@ def test_like_pods_take_few_steps_each_and_reach_every_node(spec):
     offline.store(SERVICES, {"metadata": {"name": "web", "namespace": "default"}, "spec": {"selector": WEB}})
     chosen = [offline.schedule(pod(f"pod-{number}", WEB, {"cpu": "1"}, **spec), chance) for number in range(600)]
     assert sorted(chosen) == sorted(map(name_of, nodes))
+    assert offline.state.pace.steps < 20 * len(chosen)
+
+
+def test_small_workloads_that_come_mixed_take_few_steps_too():
+    offline, chance = Offline([node(f"node-{number}") for number in range(600)]), random.Random(0)
+    for app in map(str, range(100)):
+        offline.store(SERVICES, {"metadata": {"name": app, "namespace": "default"}, "spec": {"selector": {"app": app}}})
+    chosen = [offline.schedule(pod(f"pod-{number}", {"app": str(number % 100)}), chance) for number in range(500)]
+    assert all(len(set(chosen[app::100])) == 5 for app in range(100))
     assert offline.state.pace.steps < 20 * len(chosen)

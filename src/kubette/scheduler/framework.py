@@ -10,6 +10,7 @@ from kubette.control.reconciler import Context
 from kubette.scheduler.nodes import Aspect, NodeInfo
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import ClusterState
+from kubette.scheduler.topology import Census
 
 MAX_SCORE = 100
 
@@ -74,7 +75,7 @@ class Plugin:
         """The part of `retry_on` that matters to this pod now. It may name single objects of those resources."""
         return self.retry_on
 
-    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
+    def aspects(self, pod: Candidate) -> Iterable[Aspect | Census]:
         """Of the nodes that are alike in these, `filter` and `score` are asked about one only."""
         return ()
 

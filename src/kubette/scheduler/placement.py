@@ -10,13 +10,13 @@ import msgspec
 from kubette.api.objects import controller_of
 from kubette.scheduler.fitting import Filters, Fitting, Hopeless, Refusal
 from kubette.scheduler.framework import Candidate, ClaimPlugin, LocalPlugin, Plugin, Rejection, rejection
-from kubette.scheduler.nodes import Aspect, NodeInfo
-from kubette.scheduler.ranking import Group, Ranking
+from kubette.scheduler.nodes import NodeInfo
+from kubette.scheduler.ranking import Group, Ranking, distinctions
 from kubette.scheduler.recent import Recent
 from kubette.scheduler.state import REMEMBERED_CHANGES, ClusterState
 
 _ENOUGH_NODES = 100
-_MOST_FITTINGS, _MOST_RANKINGS = 16, 32
+_MOST_FITTINGS, _MOST_RANKINGS = 32, 32
 
 
 class Choice(NamedTuple):
@@ -101,7 +101,7 @@ class Profile:
             if (names := plugin.only_nodes(pod)) is not None:
                 nodes = [known[name] for name in sorted(names) if name in known]
                 ranking = Ranking(self.cluster, nodes, 0, self._new_fitting(pod), [_itself])
-                groups = ranking.search(len(nodes), refusal)
+                groups = ranking.search(len(nodes), {}, refusal)
                 left_out = rejection(f"node(s) didn't satisfy plugin(s) [{plugin.name}]", final=True)
                 refusals[Refusal(plugin, left_out)] = len(known) - len(nodes)
                 break
@@ -160,16 +160,15 @@ class Profile:
         cluster, fitting = self.cluster, self.fitting(pod)
         nodes = cluster.node_list()
         wanted = max(_ENOUGH_NODES, len(nodes) * (self._percentage or max(5, 50 - len(nodes) // 125)) // 100)
-        aspects: list[Aspect] = (
-            [_itself] if pod.has_claims else [aspect for plugin in self._comparing for aspect in plugin.aspects(pod)]
-        )
+        read = [_itself] if pod.has_claims else [each for plugin in self._comparing for each in plugin.aspects(pod)]
+        aspects, exceptions = distinctions(read)
         # Taken out, so that a search that fails half-way leaves nothing behind.
         ranking = self._rankings.pop(name := (fitting, *aspects), None)
         if ranking and cluster.version - ranking.version <= min(wanted, REMEMBERED_CHANGES):
-            groups = ranking.search(wanted, refusal)
+            groups = ranking.search(wanted, exceptions, refusal)
         else:
             ranking = Ranking(cluster, nodes, self._next_node, fitting, aspects)
-            groups = ranking.search(wanted, refusal)
+            groups = ranking.search(wanted, exceptions, refusal)
             self._next_node = ranking.next
         if not pod.has_claims:
             self._rankings.keep(name, ranking)

@@ -5,14 +5,38 @@ and score the best node of each group, and look again at the nodes that have cha
 """
 
 import bisect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from kubette.scheduler.fitting import Fitting, Refusal
 from kubette.scheduler.nodes import Aspect, NodeInfo, count
 from kubette.scheduler.state import ClusterState
+from kubette.scheduler.topology import Census
 
 # Upstream takes a new sample for each pod. This one grows instead, faster than pods fill it.
 _GROWTH = 4
+_FEW_NODES = 32
+
+Exceptions: TypeAlias = Mapping[NodeInfo, Hashable]
+"""What sets a few nodes apart for one pod, beyond the aspects."""
+
+
+def distinctions(read: Iterable[Aspect | Census]) -> tuple[list[Aspect], Exceptions]:
+    """A count that is zero on all but a few nodes makes no aspect. So small workloads all share one ranking."""
+    aspects: dict[Aspect, None] = {}
+    exceptions: dict[NodeInfo, tuple[int | None, ...]] = {}
+    for number, each in enumerate(read):
+        if not isinstance(each, Census):
+            aspects[each] = None
+        elif not each.topology.is_per_node:
+            aspects[each.topology.domain_at] = None
+        elif len(each.nodes) > _FEW_NODES:
+            aspects[each.at] = None
+        else:
+            aspects[each.topology.covers] = None
+            for node in each.nodes:
+                exceptions[node] = (*exceptions.get(node, ()), number, each.at(node))
+    return list(aspects), exceptions
 
 
 class Group:
@@ -35,12 +59,13 @@ class Ranking:
         """The place of the node that comes next into the sample."""
         self._cluster, self._fitting, self._aspects = cluster, fitting, aspects
         self._groups: dict[Hashable, Group] = {}
+        self._exceptions: Exceptions = {}
         self._refusals: dict[Refusal, int] = {}
         self._filed: dict[NodeInfo, tuple[int, Group | Refusal, int]] = {}
 
-    def search(self, wanted: int, refusal: Callable[[NodeInfo], Refusal | None]) -> list[Group]:
+    def search(self, wanted: int, exceptions: Exceptions, refusal: Callable[[NodeInfo], Refusal | None]) -> list[Group]:
         """The groups that pass the other filters too. They have `wanted` nodes at least, if there are as many."""
-        steps = self._catch_up() + len(self._groups)
+        steps = self._catch_up(exceptions) + len(self._groups)
         found = 0
         for group in self._groups.values():
             group.refusal = refusal(self.nodes[next(iter(group.by_rating.values()))[0]])
@@ -68,8 +93,10 @@ class Ranking:
         where = self._filed[node][1] if node in self._filed else None
         return where.refusal if isinstance(where, Group) else where
 
-    def _catch_up(self) -> int:
-        changed = [node for node in self._cluster.changed_since(self.version) if node in self._filed]
+    def _catch_up(self, exceptions: Exceptions) -> int:
+        earlier, self._exceptions = self._exceptions, exceptions
+        unlike = [node for node in (*earlier, *exceptions) if earlier.get(node) != exceptions.get(node)]
+        changed = {node: None for node in (*self._cluster.changed_since(self.version), *unlike) if node in self._filed}
         self.version = self._cluster.version
         for node in changed:
             self._file(node, self._unfile(node))
@@ -82,7 +109,8 @@ class Ranking:
             count(self._refusals, rating, 1)
             return None
         # No aspect covers the pods that are nominated for a node.
-        likeness = node if node.name in self._cluster.nominees else tuple([aspect(node) for aspect in self._aspects])
+        nominated_for = node if node.name in self._cluster.nominees else None
+        likeness = (nominated_for, self._exceptions.get(node), *[aspect(node) for aspect in self._aspects])
         if (group := self._groups.get(likeness)) is None:
             group = self._groups[likeness] = Group(likeness)
         bisect.insort(group.by_rating.setdefault(rating, []), place)

@@ -73,7 +73,7 @@ class ClusterState:
 
     def changed_since(self, version: int) -> Iterable[NodeInfo]:
         """It must be no more than `REMEMBERED_CHANGES` ago."""
-        return dict.fromkeys(itertools.islice(reversed(self._changed), self.version - version))
+        return itertools.islice(reversed(self._changed), self.version - version)
 
     def set_node(self, name: str, obj: Object | None) -> None:
         node = self._node(name)

@@ -1,8 +1,8 @@
 """Numbers of pods by node, and by the domains of a topology."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from kubette.scheduler.nodes import Aspect, NodeInfo, count
+from kubette.scheduler.nodes import NodeInfo, count
 
 
 class Topology:
@@ -20,14 +20,19 @@ class Topology:
     def domain_at(self, node: NodeInfo) -> str | None:
         return node.labels.get(self.key)
 
+    def covers(self, node: NodeInfo) -> bool:
+        return self.key in node.labels
+
 
 class Census:
     """How many pods of a tally there are in each domain that has any, on the nodes that the topology admits."""
 
-    __slots__ = ("counts", "key", "topology")
+    __slots__ = ("counts", "key", "nodes", "topology")
 
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Topology, nodes: Collection[NodeInfo]) -> None:
         self.topology, self.key = topology, topology.key
+        self.nodes = nodes
+        """Those that have any of the pods."""
         self.counts: dict[str, int] = {}
 
     def add(self, node: NodeInfo, step: int) -> None:
@@ -39,11 +44,6 @@ class Census:
         """None if the node is in no domain."""
         domain = node.labels.get(self.key)
         return None if domain is None else self.counts.get(domain, 0)
-
-    @property
-    def aspect(self) -> Aspect:
-        """Nodes are alike in this census if they share a domain or, where none do, if they have as many pods."""
-        return self.at if self.topology.is_per_node else self.topology.domain_at
 
 
 class Tally:
@@ -61,7 +61,7 @@ class Tally:
     def over(self, topology: Topology) -> Census:
         if (census := self._censuses.get(topology)) is None:
             self._censuses = {each: old for each, old in self._censuses.items() if each.is_current}
-            census = self._censuses[topology] = Census(topology)
+            census = self._censuses[topology] = Census(topology, self.by_node)
             for node, pods in self.by_node.items():
                 census.add(node, pods)
         return census

@@ -15,7 +15,7 @@ from kubette.scheduler.framework import (
     Sample,
     rejection,
 )
-from kubette.scheduler.nodes import Aspect, NodeInfo
+from kubette.scheduler.nodes import NodeInfo
 from kubette.scheduler.pods import Term
 from kubette.scheduler.topology import Census
 
@@ -47,8 +47,8 @@ class InterPodAffinity(Plugin):
         terms = self.cluster.tallies.terms_about(pod.info)
         return [(term, tally.over(self.cluster.topology(term.topology_key))) for term, tally in terms]
 
-    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
-        return [census.aspect for _, census in self._own(pod) + self._of_others(pod)]
+    def aspects(self, pod: Candidate) -> Iterable[Census]:
+        return [census for _, census in self._own(pod) + self._of_others(pod)]
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         own = [(term, census) for term, census in self._own(pod) if term.required]

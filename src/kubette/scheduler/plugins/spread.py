@@ -25,7 +25,7 @@ from kubette.scheduler.framework import (
     Sample,
     rejection,
 )
-from kubette.scheduler.nodes import Aspect, NodeInfo
+from kubette.scheduler.nodes import NodeInfo
 from kubette.scheduler.pods import PodSet
 from kubette.scheduler.state import ZONE, ClusterState
 from kubette.scheduler.topology import Census, Topology
@@ -85,8 +85,8 @@ class PodTopologySpread(Plugin):
         listed = args.get("defaultingType") == "List"
         self._defaults: list[Object] = args.get("defaultConstraints", []) if listed else _SYSTEM_DEFAULTS
 
-    def aspects(self, pod: Candidate) -> Iterable[Aspect]:
-        return [constraint.census.aspect for constraint in self._constraints(pod)]
+    def aspects(self, pod: Candidate) -> Iterable[Census]:
+        return [constraint.census for constraint in self._constraints(pod)]
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         limits = []
