@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -51,6 +52,8 @@ def _run(words: list[str]) -> None:
 
         print_candidates(words[1:])
         return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parse(words)
     start_logging(options.verbose, options.log_format)
     module, _, name = options.place.partition(":")

@@ -64,7 +64,9 @@ class Connection:
                 pems = (base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key"))
                 present(self._tls, Credential(*pems))
         except (KeyError, TypeError, ValueError, ssl.SSLError) as error:
-            raise UserError(f"kubette's entries in {path} are not as it wrote them: {error!r}") from None
+            problem = f"{error} is missing" if isinstance(error, KeyError) else "a certificate or key is damaged"
+            advice = "Give `kubette up` this file as its --kubeconfig, and it writes them anew"
+            raise UserError(f"kubette's entries in {path} are not as it wrote them: {problem}. {advice}") from None
 
     def open(self, request: Request, accept: str = "application/json") -> http.client.HTTPResponse:
         """Raises the API's errors."""

@@ -89,7 +89,7 @@ def get(server: Connection, options: argparse.Namespace) -> None:
     elif options.output == "json":
         print_json(whole)
     elif options.output == "yaml":
-        print(dump_yaml(whole).decode(), end="")
+        sys.stdout.buffer.write(dump_yaml(whole))
 
 
 def _print_table(table: Object, served: Served, key: Key, options: argparse.Namespace) -> None:

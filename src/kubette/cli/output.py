@@ -1,5 +1,6 @@
 """How commands print tables, JSON and sizes."""
 
+import sys
 from collections.abc import Sequence
 
 import msgspec
@@ -18,7 +19,8 @@ def print_aligned(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value), indent=4).decode())
+    """In UTF-8, whatever the terminal has."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=4) + b"\n")
 
 
 def in_units(size: float) -> str:
