@@ -53,7 +53,7 @@ def fields(data):
     return True
 
 
-@target("100m", "-1.5Gi", "12e-3", "+.5E", "1e999", "9223372036854775807Ki", "0.0000000001")
+@target("100m", "-1.5Gi", "12e-3", "+.5E", "100e999", "9223372036854775807Ki", "0.0000000001")
 def quantity(data):
     if (amount := parsed(parse_quantity, data)) is None:
         return False
@@ -63,7 +63,7 @@ def quantity(data):
 
 
 @target(
-    "1h30m", "-1.5µs", ".5ms3ns", "2026-02-28T23:59:59Z", "0001-01-01T12:00:00.123456789+05:30", "9999-12-31T23:59:59Z"
+    "1h30m", "-1.5µs", ".5ms3ns", "2026-02-28T23:59:59Z", "0001-01-01T06:00:00.123456789+05:30", "9999-12-31T23:59:59Z"
 )
 def times(data):
     if (seconds := parsed(parse_duration, data)) is not None:
@@ -72,7 +72,10 @@ def times(data):
     if (instant := parsed(parse_time, data)) is None:
         return False
     for write in (format_time, format_micro_time):
-        assert abs(parse_time(write(instant)) - instant) <= 1
+        written = write(instant)
+        assert abs(parse_time(written) - instant) <= 1 or written.startswith(
+            ("0001-01-01T00:00:00", "9999-12-31T23:59:59")
+        )
     return True
 
 

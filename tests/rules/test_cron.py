@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubette.api.timestamps import format_time, parse_time
-from kubette.rules.cron import parse_schedule, time_zone
+from kubette.api.timestamps import format_time, parse_time, time_zone
+from kubette.rules.cron import parse_schedule
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-_Step: TypeAlias = Callable[[Any], Iterable[Any]]
+_Step: TypeAlias = Callable[[Any, "_Tally"], Iterable[Any]]
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NAME = r"(?:\\.|[^\\\s.,\[\]$@{}])"
@@ -23,8 +23,20 @@ _COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-# Each `..` and each union multiplies what a path finds.
+# Each `..`, union and filter multiplies what a path looks at.
 MOST_MATCHES = 100_000
+_MOST_LOOKS = 5 * MOST_MATCHES
+
+
+class _Tally:
+    """Of the values that one search has looked at, in all its steps and filters."""
+
+    looks = 0
+
+    def add(self, count: int) -> None:
+        self.looks += count
+        if self.looks > _MOST_LOOKS:
+            raise ValueError(f"the JSONPath matches more than {_MOST_LOOKS} values on its way")
 
 
 class JsonPath:
@@ -36,13 +48,17 @@ class JsonPath:
 
     def find(self, value: Any) -> list[Any]:
         """Every match, in order. What is missing matches nothing. Raises ValueError past MOST_MATCHES."""
+        return self._find(value, _Tally())
+
+    def _find(self, value: Any, tally: _Tally) -> list[Any]:
         found = [value]
         for step in self._steps:
             sources, found = found, []
             for source in sources:
-                found += step(source)
+                found += step(source, tally)
                 if len(found) > MOST_MATCHES:
                     raise ValueError(f"the JSONPath matches more than {MOST_MATCHES} values")
+            tally.add(len(found) + 1)
         return found
 
 
@@ -72,24 +88,31 @@ def _unescaped(text: str) -> str:
 
 
 def _member(name: str) -> _Step:
-    return lambda value: (value[name],) if isinstance(value, dict) and name in value else ()
+    return lambda value, _: (value[name],) if isinstance(value, dict) and name in value else ()
 
 
-def _members(value: Any) -> Iterable[Any]:
+def _members(value: Any, _: _Tally) -> Iterable[Any]:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
-def _containers(value: Any) -> Iterator[Any]:
+def _containers(value: Any, tally: _Tally) -> Iterator[Any]:
     if isinstance(value, dict | list):
+        tally.add(len(value))
         yield value
-        for member in _members(value):
-            yield from _containers(member)
+        for member in _members(value, tally):
+            yield from _containers(member, tally)
 
 
 def _union(steps: list[_Step]) -> _Step:
     if not steps:
         raise ValueError("invalid JSONPath: the brackets are empty")
-    return lambda value: [found for step in steps for found in step(value)]
+
+    def choose(value: Any, tally: _Tally) -> Iterator[Any]:
+        for step in steps:
+            tally.add(len(found := list(step(value, tally))) + 1)
+            yield from found
+
+    return choose if steps[1:] else steps[0]
 
 
 def _choice(text: str) -> _Step:
@@ -103,7 +126,7 @@ def _choice(text: str) -> _Step:
         span = slice(*(bound and int(bound) for bound in bounds.groups()))
     else:
         raise ValueError(f"invalid JSONPath: {text!r} is not an index, a range or a quoted name")
-    return lambda value: value[span] if isinstance(value, list) else ()
+    return lambda value, _: value[span] if isinstance(value, list) else ()
 
 
 def _filter(text: str) -> _Step:
@@ -112,22 +135,23 @@ def _filter(text: str) -> _Step:
         raise ValueError(f"invalid JSONPath: {text!r} is not a comparison")
     left, right = _operand(sides[1].strip()), _operand((sides[3] or "").strip())
 
-    def holds(item: Any) -> bool:
+    def holds(item: Any, tally: _Tally) -> bool:
+        tally.add(1)
         if not sides[2]:
-            return bool(left(item))
-        match left(item), right(item):
+            return bool(left(item, tally))
+        match left(item, tally), right(item, tally):
             case [first], [second] if type(first) is type(second) and isinstance(first, str | int | float):
                 return bool(_COMPARISONS[sides[2]](first, second))
         return False
 
-    return lambda value: filter(holds, value) if isinstance(value, list) else ()
+    return lambda value, tally: [item for item in value if holds(item, tally)] if isinstance(value, list) else ()
 
 
-def _operand(text: str) -> Callable[[Any], list[Any]]:
+def _operand(text: str) -> Callable[[Any, _Tally], list[Any]]:
     if re.fullmatch(_QUOTED, text):
         constant = _unescaped(text[1:-1])
     elif re.fullmatch(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?", text):
         constant = msgspec.json.decode(text)
     else:
-        return JsonPath(text).find
-    return lambda _: [constant]
+        return JsonPath(text)._find
+    return lambda *_: [constant]

@@ -85,7 +85,13 @@ def _parse(text: str) -> Quantity:
     nanos = math.ceil(Fraction(int(f"0{whole}{fraction}"), 10 ** len(fraction)) * scale * _NANO)
     if style == "binary":
         nanos = min(nanos, _LARGEST_BINARY)
-    return Quantity(-nanos if sign == "-" else nanos, style)
+    quantity = Quantity(-nanos if sign == "-" else nanos, style)
+    # The canonical form is what gets stored and read again. It may have more digits, or a larger exponent.
+    if nanos.bit_length() > _MOST_DIGITS:
+        canonical = str(quantity)
+        if max(len(canonical), int(canonical.partition("e")[2] or 0)) > _MOST_DIGITS:
+            raise ValueError(f"quantities must have at most {_MOST_DIGITS} digits, and an exponent of at most that")
+    return quantity
 
 
 def _read_suffix(suffix: str) -> tuple[Style, Fraction]:

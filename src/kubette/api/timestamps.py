@@ -2,11 +2,14 @@
 
 import functools
 import re
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from kubette.base.clock import Instant
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# The first and the last second that four digits of a year can name.
+_FIRST, _LAST = -62135596800, 253402300799
 _RFC3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _UNITS = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
@@ -33,11 +36,15 @@ def format_time(instant: Instant) -> str:
 
 @functools.lru_cache(maxsize=64)
 def _format_second(second: float) -> str:
-    return (_EPOCH + timedelta(seconds=second)).isoformat(timespec="seconds")[:-6] + "Z"
+    return _format(second, "seconds")
 
 
 def format_micro_time(instant: Instant) -> str:
-    return (_EPOCH + timedelta(seconds=instant)).isoformat(timespec="microseconds")[:-6] + "Z"
+    return _format(instant, "microseconds")
+
+
+def _format(instant: Instant, precision: str) -> str:
+    return (_EPOCH + timedelta(seconds=min(max(instant, _FIRST), _LAST))).isoformat(timespec=precision)[:-6] + "Z"
 
 
 def parse_time(text: str) -> Instant:
@@ -45,6 +52,17 @@ def parse_time(text: str) -> Instant:
     if not _RFC3339.fullmatch(text):
         raise ValueError(f'parsing time "{text}": not in RFC 3339 form, such as 2006-01-02T15:04:05Z')
     return datetime.fromisoformat(text).timestamp()
+
+
+def time_zone(name: str) -> tzinfo:
+    """A zone of the IANA database, or ValueError."""
+    from zoneinfo import ZoneInfo
+
+    # zoneinfo takes a name that it finds no file for as that of a module to import.
+    if re.fullmatch(r"[a-z][\w+-]{0,30}(/[a-z][\w+-]{0,30}){0,3}", name, re.ASCII | re.IGNORECASE):
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name)
+    raise ValueError(f"unknown time zone {name[:100]}")
 
 
 def parse_duration(text: str) -> float:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple, TypeAlias
 
-from kubette.api.timestamps import parse_duration
+from kubette.api.timestamps import parse_duration, time_zone
 from kubette.base.clock import Instant
 
 _NAMED = {
@@ -89,16 +89,6 @@ class Calendar(NamedTuple):
 
 
 Schedule: TypeAlias = Interval | Calendar
-
-
-def time_zone(name: str) -> tzinfo:
-    """A zone of the IANA database, or ValueError."""
-    from zoneinfo import ZoneInfo
-
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"unknown time zone {name}") from None
 
 
 def parse_schedule(text: str, zone: tzinfo = UTC) -> Schedule:

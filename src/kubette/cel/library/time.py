@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from kubette.api.timestamps import time_zone
 from kubette.cel.budget import Meter
 from kubette.cel.overloads import Overload, function, method
 from kubette.cel.times import HOUR, MINUTE, SECOND, duration_of, in_zone, timestamp_at
@@ -32,16 +33,10 @@ def _zone(meter: Meter, name: str) -> tzinfo:
         return UTC
     if offset := re.fullmatch(r"([+-]?)([0-9]{1,2}):([0-9]{1,2})", name):
         return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3])) * (-1 if offset[1] == "-" else 1))
-    import zoneinfo
-
     meter.charge(_NAMED_ZONE_COST)
-    unknown = ValueError(f"unknown time zone {name[:100]}")
-    if not re.fullmatch(r"[A-Z][\w+-]{0,30}(/[\w+-]{1,30}){0,2}", name, re.ASCII):
-        raise unknown
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (KeyError, OSError):
-        raise unknown from None
+    if not name[0].isupper():  # Such as `localtime`, which differs from machine to machine.
+        raise ValueError(f"unknown time zone {name[:100]}")
+    return time_zone(name)
 
 
 def _part_methods(name: str, part: Callable[[datetime], int]) -> Iterator[Overload]:

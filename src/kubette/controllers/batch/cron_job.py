@@ -19,12 +19,12 @@ from kubette.api.objects import (
     uid_of,
 )
 from kubette.api.status import AlreadyExists, ApiError
-from kubette.api.timestamps import format_time, parse_time
+from kubette.api.timestamps import format_time, parse_time, time_zone
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger, by_controller, own, owned
 from kubette.controllers.workloads.pod_control import namespace_is_ending
-from kubette.rules.cron import parse_schedule, time_zone
+from kubette.rules.cron import parse_schedule
 from kubette.rules.jobs import PREFIX, final_condition
 
 _MANY_MISSED = 100

@@ -6,13 +6,14 @@ from kubette.api.checks import fields, non_negative, one_of, required
 from kubette.api.fields import Field
 from kubette.api.ids import CRON_JOBS
 from kubette.api.objects import Object, dig
+from kubette.api.timestamps import time_zone
 from kubette.base.clock import Instant
 from kubette.kinds.apps.workload import name_warnings
 from kubette.kinds.batch.job_spec import default_job_template, valid_job_spec
 from kubette.kinds.pod.template import container_columns, template_warnings
 from kubette.registry.columns import AGE, NAME, Column, age, column, field_column
 from kubette.registry.resource import Part, Resource, Strategy, Write, spec_of
-from kubette.rules.cron import parse_schedule, time_zone
+from kubette.rules.cron import parse_schedule
 
 _TEMPLATE = "spec.jobTemplate.spec.template"
 # A Job's name adds 11 characters, and must fit in a label.

@@ -1,0 +1,56 @@
+"""What fuzzing found, and the rest of each finding's kind."""
+
+import pytest
+
+from kubette.api.jsonpath import JsonPath
+from kubette.api.quantity import parse_quantity
+from kubette.api.timestamps import format_micro_time, format_time, parse_time
+from kubette.cel import Environment, EvaluationError
+from kubette.rules.cron import parse_schedule
+
+
+@pytest.mark.parametrize("name", ["America/" + "a/" * 2500 + "b", "a." * 2500 + "a/b", "America/__init__/x"], ids=len)
+def test_a_zone_that_python_would_take_for_a_module_is_unknown(name):
+    with pytest.raises(ValueError, match="unknown time zone"):
+        parse_schedule(f"TZ={name} @daily")
+    with pytest.raises(EvaluationError, match="unknown time zone"):
+        Environment({}).compile(f"timestamp(0).getHours('{name}')").evaluate({})
+
+
+def test_zones_of_every_shape_are_known():
+    for name in ("UTC", "Etc/GMT+1", "EST5EDT", "America/Port-au-Prince", "America/Argentina/ComodRivadavia"):
+        assert str(parse_schedule(f"TZ={name} @daily").zone) == name
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".." * 5000,
+        "[" + "0," * 5000 + "0]" + "[" + "'a'," * 5000 + "'a']",
+        "[" + "*," * 5000 + "*][?(@" + "..*" * 9 + ")]",
+    ],
+    ids=["steps", "unions", "filters"],
+)
+def test_all_steps_of_a_jsonpath_share_one_limit(path):
+    with pytest.raises(ValueError, match="matches more than"):
+        JsonPath(path).find([[[[1]]] * 9])
+
+
+@pytest.mark.parametrize("text", ["1000e999", "1" * 998 + ".1"], ids=len)
+def test_a_quantity_that_could_not_be_read_back_is_refused(text):
+    with pytest.raises(ValueError, match="at most 1000"):
+        parse_quantity(text)
+    assert str(parse_quantity("10e999")) == "10e999"
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("0001-01-01T00:00:00+23:00", "0001-01-01T00:00:00"),
+        ("9999-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59"),
+        ("9999-12-31T23:59:59-23:00", "9999-12-31T23:59:59"),
+    ],
+)
+def test_a_time_beyond_the_calendar_is_written_as_its_end(text, written):
+    assert format_time(parse_time(text)) == f"{written}Z"
+    assert format_micro_time(parse_time(text)) == f"{written}.000000Z"
