@@ -32,15 +32,13 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _SLOW_COMMIT_SECONDS = 0.01
 _MOST_BYTES_A_COMMIT = 2**20
 
-# With a log, EXTRA is the same as FULL. Where SQLite cannot have one it keeps its journal, and then only EXTRA lasts.
-# A log is reused, but without a limit never shrinks from what it grew to while a snapshot was being read.
 _SETTINGS = f"""
-PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = {8 * 2**20};
-"""
-# Unlike REPLACE, it leaves the row in its place and the key's index as it is.
-_PUT = """
-INSERT INTO objects VALUES (?, ?, ?, ?, ?)
-ON CONFLICT (resource, namespace, name) DO UPDATE SET revision = excluded.revision, data = excluded.data
+PRAGMA journal_mode = WAL;
+-- With a log this is the same as FULL. Where SQLite cannot have one it keeps its journal, and then FULL is not durable.
+PRAGMA synchronous = EXTRA;
+PRAGMA fullfsync = ON;
+-- Otherwise the log never shrinks from what it grew to while a snapshot was being read.
+PRAGMA journal_size_limit = {8 * 2**20};
 """
 
 _CREATE = f"""
@@ -127,6 +125,9 @@ class SqliteStore(MemoryStore):
         for resource, namespace, name, revision, data in self._db.execute("SELECT * FROM objects"):
             key = Key(namespaces.setdefault(namespace, namespace), name)
             found[resource].append(Record(key, revision, in_use(self._seal, resource, key, data)))
+        # Counting goes through the index of keys, whose damage would otherwise show only in a later write.
+        if self._only("SELECT count(*) FROM objects", int) != sum(map(len, found.values())):
+            raise ValueError("it is damaged: its index does not match its objects")
         self._db.commit()
         for resource, records in found.items():
             self._table(resource).load(records)
@@ -152,7 +153,8 @@ class SqliteStore(MemoryStore):
 
     def _put(self, records: Iterable[tuple[str, Record]]) -> None:
         rows = [(name, *r.key, r.revision, at_rest(self._seal, name, r.key, r.data)) for name, r in records]
-        self._db.executemany(_PUT, rows)
+        # REPLACE moves a row to the end. Rows that grow in place, as pods do, would leave pages half empty.
+        self._db.executemany("INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?)", rows)
 
     async def swap(self, resource: str, key: Key, expected: int, obj: Object | None) -> Record:
         # What the key is at depends on how the write before this one ends.
