@@ -10,6 +10,7 @@ import json
 import secrets
 import sys
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -167,9 +168,11 @@ async def serve(endpoint, journal):
         return answer
 
     handlers = {call: handler(call) for call in vars(StandIn) if call[0].isupper()}
-    await asyncio.get_running_loop().start_serving_pipe(Server(api("cri"), handlers), pipe_path(endpoint))
-    journal.touch()
-    await asyncio.Event().wait()
+    server = Server(api("cri"), handlers)
+    (listener,) = await asyncio.get_running_loop().start_serving_pipe(server, pipe_path(endpoint))
+    with closing(listener):
+        journal.touch()
+        await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
