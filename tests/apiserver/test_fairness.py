@@ -105,6 +105,17 @@ async def test_the_first_schema_that_matches_is_named(callers, schema, path, cal
     assert headers["X-Kubernetes-PF-PriorityLevel-UID"] == level["metadata"]["uid"]
 
 
+async def test_a_new_schema_takes_over_a_request_that_was_seen_before(callers):
+    async def schema():
+        return (await callers.get(MAPS, "ann", "tenants")).headers["X-Kubernetes-Pf-Flowschema-Uid"]
+
+    before = await schema()
+    await small_level(callers.api, {"type": "Reject"})
+    assert (
+        before != await schema() == (await callers.api.client.get(FLOW_SCHEMAS, Key("", "tenants")))["metadata"]["uid"]
+    )
+
+
 async def test_a_full_level_without_queues_refuses_at_once_and_others_go_on(callers):
     await small_level(callers.api, {"type": "Reject"})
     held = callers.start(3, f"{MAPS}/one?hold", "ann", "tenants")

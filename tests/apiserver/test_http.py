@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 
+import aiohttp
 import pytest
 import yaml
 
@@ -50,6 +51,28 @@ def test_yaml_in_and_out(rest):
 def test_large_answers_are_compressed_on_request(rest):
     answer = rest.send("GET", f"{PATH}/large", headers={"Accept-Encoding": "gzip"})
     assert json.loads(gzip.decompress(answer.body)) == rest.call("GET", f"{PATH}/large")
+
+
+def test_a_list_that_is_sent_in_pieces_is_whole_in_every_form(rest):
+    path = "/api/v1/namespaces/kube-public/configmaps"
+    # Text that ends in empty lines makes the YAML writer end its document.
+    data = {"filler": "x" * 90_000, "last": "line\n\n"}
+    made = [rest.call("POST", path, {"metadata": {"name": f"long-{n}"}, "data": data}) for n in range(8)]
+    names = [each["metadata"]["name"] for each in made]
+
+    def listed(headers):
+        answer = rest.send("GET", path, headers=headers)
+        assert "X-Kubernetes-Pf-Flowschema-Uid" in answer.headers
+        return answer.body
+
+    whole = listed({})
+    assert [{"kind": "ConfigMap", "apiVersion": "v1", **each} for each in whole["items"]] == made
+    assert json.loads(gzip.decompress(listed({"Accept-Encoding": "gzip"}))) == whole
+    assert yaml.load(listed({"Accept": "application/yaml"}), yaml.CSafeLoader) == whole
+    assert [row["cells"][0] for row in listed(view("Table"))["rows"]] == names
+    assert [each["metadata"]["name"] for each in listed(view("PartialObjectMetadataList"))["items"]] == names
+    table = {"Accept": "application/yaml;as=Table;v=v1;g=meta.k8s.io"}
+    assert [row["cells"][0] for row in yaml.load(listed(table), yaml.CSafeLoader)["rows"]] == names
 
 
 def test_field_validation_warns_refuses_or_ignores(rest):
@@ -116,6 +139,29 @@ async def test_an_idle_connection_is_closed(start_cluster, monkeypatch, sent):
     await read_until_closed(reader)
     assert reader.at_eof() or reader.exception()
     writer.close()
+
+
+async def test_watchers_get_every_event_in_order_whether_or_not_they_keep_up(api):
+    async def names_of(answer):
+        received = b"".join([chunk async for chunk in answer.content.iter_any()])
+        return [json.loads(line)["object"]["metadata"]["name"] for line in received.splitlines()]
+
+    async def create(number):
+        metadata = {"name": f"m-{number}", "namespace": "default", "labels": {"odd": str(number % 2)}}
+        await api.client.create(CONFIG_MAPS, {"metadata": metadata, "data": {"filler": "x" * 400_000 * (number % 2)}})
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=Rest(api.kubeconfig).tls)) as session:
+        queries = ("", "labelSelector=odd=0", "")
+        quick, even, late = [await session.get(f"{api.url}{PATH}?watch=1&{query}") for query in queries]
+        reading = asyncio.gather(names_of(quick), names_of(even))
+        for number in range(50):
+            await create(number)
+            if number < 40:
+                await api.settle()
+        # Serving a resource anew ends its watches, once they have sent what they hold.
+        api.running.plane.catalog.add([api.running.plane.catalog[CONFIG_MAPS]])
+        names = [f"m-{number}" for number in range(50)]
+        assert [*await reading, await names_of(late)] == [names, names[::2], names]
 
 
 async def test_the_connection_of_a_watcher_that_does_not_read_is_cut(api, monkeypatch):

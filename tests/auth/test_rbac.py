@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from kubette.api.ids import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, PODS, ROLE_BINDINGS, ROLES
 from kubette.api.objects import Key
-from kubette.api.request import User
+from kubette.api.request import Request, User
 from kubette.api.status import Forbidden
 from kubette.auth.defaults import AUTOUPDATE
 from kubette.rules.access import Access
@@ -32,6 +32,27 @@ async def test_access_follows_each_change_of_a_role_or_binding(api):
         assert await can_list() == expected
     await api.client.delete(ROLE_BINDINGS, Key("default", "b"))
     assert not await can_list()
+
+
+async def test_a_grant_that_was_used_does_not_spread(api):
+    async def allowed(name, verb="get", namespace="default", subresource="", user="ann", groups=()):
+        request = Request(verb, PODS, namespace, name, subresource, user=User(user, groups))
+        try:
+            await api.running.plane.authorizer.require(request)
+        except Forbidden:
+            return False
+        return True
+
+    rules = rule("get", "pods"), rule("delete", "pods") | {"resourceNames": ["mine"]}
+    await api.client.create(CLUSTER_ROLES, role("some", *rules))
+    await api.client.create(ROLE_BINDINGS, binding("b", "some", "ann", namespace="default"))
+    await api.settle()
+    for _ in range(2):
+        assert [await allowed("a"), await allowed("b"), await allowed("mine", "delete")] == [True] * 3
+        assert not await allowed("a", "delete")
+        assert not await allowed("a", namespace="kube-system")
+        assert not await allowed("a", subresource="log")
+        assert not await allowed("a", user="bob")
 
 
 async def test_kubectl_grants_and_asks(start_cluster):

@@ -6,6 +6,7 @@ from kubette.api.request import Options, Request
 from kubette.api.status import BadRequest, Expired, Invalid, Timeout
 from kubette.registry import watcher
 from kubette.registry.compaction import COMPACTION_SECONDS
+from kubette.registry.query import Query
 
 
 async def make(api, *names):
@@ -84,6 +85,34 @@ async def test_a_pod_leaves_the_watch_of_unbound_pods_when_it_is_bound(api):
     await api.client.act(PODS, Key("default", "p"), "binding", {"metadata": {"name": "p"}, "target": {"name": "n"}})
     assert (await read(unbound, 2))[0] == [("ADDED", "p"), ("DELETED", "p")]
     assert (await read(bound, 1))[0] == [("ADDED", "p")]
+
+
+async def test_a_write_and_a_list_meet_only_the_watchers_and_pods_that_they_concern(api, monkeypatch):
+    await api.client.create(SERVICE_ACCOUNTS, {"metadata": {"name": "default", "namespace": "default"}})
+    await api.settle()
+    pins = (("fieldSelector", "spec.nodeName"), ("fieldSelector", "metadata.name"), ("labelSelector", "app"))
+    watches = {
+        (namespace, name, path): await ask(api, "watch", PODS, namespace, **{option: f"{path}={name}"})
+        for namespace in ("", "default", "other")
+        for name in "abc"
+        for option, path in pins
+    }
+    asked, real = [], Query.matches
+    monkeypatch.setattr(Query, "matches", lambda query, record: asked.append((query, record)) or real(query, record))
+    for name in "ab":
+        spec = {"nodeName": name, "containers": [{"name": "c", "image": "i"}]}
+        metadata = {"name": name, "namespace": "default", "labels": {"app": name}}
+        await api.client.create(PODS, {"metadata": metadata, "spec": spec})
+    await api.client.patch(PODS, Key("default", "a"), {"metadata": {"labels": {"app": "b"}}})
+    met = {place for place, watch in watches.items() if any(query is watch.query for query, _ in asked)}
+    assert met == {place for place in watches if place[0] != "other" and place[1] != "c"}
+    assert (await read(watches["", "a", "app"], 2))[0] == [("ADDED", "a"), ("DELETED", "a")]
+    assert (await read(watches["default", "b", "app"], 2))[0] == [("ADDED", "b"), ("ADDED", "a")]
+    for watch in watches.values():
+        watch.close()
+    asked.clear()
+    assert names(await ask(api, "list", PODS, "", fieldSelector="spec.nodeName=b")) == ["b"]
+    assert [record.key.name for _, record in asked] == ["b"]
 
 
 async def test_a_name_selector_reads_one_key(api, monkeypatch):

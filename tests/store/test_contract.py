@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import random
 import uuid
 
 import pytest
@@ -9,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubette.api.objects import Key
-from kubette.store import table
-from kubette.store.contract import Compacted, Stale
+from kubette.store import batches, table
+from kubette.store.contract import Compacted, Stale, Where
 from kubette.store.memory import MemoryStore
 from kubette.store.sqlite import SqliteStore
 from tests.support.etcd import etcd_store
@@ -102,6 +104,54 @@ async def test_history_is_bounded(store, monkeypatch):
         store.changes("things", start)
 
 
+async def test_creates_cost_the_history_no_bytes_and_a_page_ends_with_it(store, monkeypatch):
+    monkeypatch.setattr(table, "MOST_HISTORY_BYTES", 0)
+    start = store.revision
+    first, *_, last = [await store.swap("things", Key("", str(number)), 0, thing()) for number in range(6)]
+    assert (await store.scan("things", at=first.revision)).records == [first]
+    assert len(store.changes("things", start)) == 6
+    await store.swap("things", last.key, last.revision, None)
+    with pytest.raises(Compacted):
+        await store.scan("things", at=first.revision)
+
+
+async def test_a_deletion_restamps_only_the_version(store):
+    made = await store.swap("things", KEY, 0, thing())
+    alike = {"metadata": {"annotations": {"resourceVersion": str(made.revision + 1)}}}
+    kept = await store.swap("things", KEY, made.revision, alike)
+    gone = await store.swap("things", KEY, kept.revision, None)
+    assert gone.decode()["metadata"] == alike["metadata"] | {"resourceVersion": str(gone.revision)}
+
+
+def value_of(obj):
+    return str(obj["value"])
+
+
+async def test_an_index_is_right_although_writes_go_on_while_it_is_built(monkeypatch):
+    monkeypatch.setattr(table, "_INDEXED_AT_ONCE", 3)
+    monkeypatch.setattr(batches, "TURN_SECONDS", -1)
+    store, chance = MemoryStore(), random.Random(0)
+
+    async def write():
+        held = await store.get("things", key := Key("", str(chance.randrange(90))))
+        obj = None if held and chance.random() < 0.3 else thing(chance.randrange(3))
+        await store.swap("things", key, held.revision if held else 0, obj)
+
+    for _ in range(100):
+        await write()
+    first, second = (asyncio.create_task(store.scan("things", where=Where(value_of, "0"))) for _ in range(2))
+    for turn in range(60):
+        await write()
+        await asyncio.sleep(0)
+        if turn == 5:
+            assert first.cancel()
+    await second
+    for value in "012":
+        wanted = [each for each in (await store.scan("things")).records if value_of(each.decode()) == value]
+        assert (await store.scan("things", where=Where(value_of, value))).records == wanted
+        assert all(each.labels == {"value": value} for each in wanted)
+
+
 keys = st.builds(Key, st.sampled_from(["a", "a-b", "a0", "b"]), st.sampled_from(["x", "x-1", "y", "é"]))
 
 
@@ -109,19 +159,21 @@ keys = st.builds(Key, st.sampled_from(["a", "a-b", "a0", "b"]), st.sampled_from(
 @given(writes=st.lists(st.tuples(keys, st.booleans()), max_size=25), limit=st.integers(1, 5))
 def test_every_past_state_can_be_read_in_pages_and_replayed(open_store, writes, limit):
     async def check(store):
-        model, states = {}, {store.revision: {}}
+        model, states, values = {}, {store.revision: {}}, {}
         for key, delete in writes:
             expected, delete = model.get(key, 0), delete and key in model
-            record = await store.swap("things", key, expected, None if delete else thing())
+            record = await store.swap("things", key, expected, None if delete else thing(len(states) % 2))
             assert record.revision > max(states)
+            values[record.revision] = str(len(states) % 2)
             model = {k: v for k, v in model.items() if k != key} if delete else model | {key: record.revision}
             states[record.revision] = model
         for revision, state in states.items():
-            for namespace in ("", "a"):
+            for namespace, where in itertools.product(("", "a"), (None, Where(value_of, "1"))):
                 wanted = sorted((str(key), at) for key, at in state.items() if namespace in ("", key.namespace))
+                wanted = [(path, at) for path, at in wanted if not where or values[at] == where.value]
                 found, after, more = [], None, True
                 while more:
-                    page = await store.scan("things", namespace, at=revision, after=after, limit=limit)
+                    page = await store.scan("things", namespace, at=revision, after=after, limit=limit, where=where)
                     found += [(str(record.key), record.revision) for record in page.records]
                     assert page.remaining == len(wanted) - len(found)
                     after, more = page.records and page.records[-1].key, page.remaining

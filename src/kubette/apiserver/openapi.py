@@ -3,10 +3,12 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 from kubette import __version__
+from kubette.api.objects import Object
 from kubette.api.status import NotFound
 from kubette.api.versions import KUBERNETES_VERSION
 from kubette.apiserver import web
@@ -16,6 +18,7 @@ from kubette.registry.resource import Action, Resource, Scale, Subresource
 from kubette.registry.scale import SCALE
 from kubette.schema import openapi
 from kubette.schema.openapi.descriptions import source_version
+from kubette.store.batches import Pace
 
 _VERSION = f"v{KUBERNETES_VERSION}"
 _JSON = "application/json"
@@ -35,12 +38,14 @@ class _OpenApi:
         self._catalog = catalog
         self._generation = -1
         self._served: dict[str, list[openapi.Served]] = {}
+        self._digests: WeakKeyDictionary[Resource, str] = WeakKeyDictionary()
         self._hashes: dict[str, str] = {}
         self._documents: dict[str, asyncio.Future[bytes]] = {}
         """By ETag, so that a change to one group leaves the documents of the others in place."""
 
     async def respond(self, request: web.BaseRequest) -> web.Response:
-        self._follow_catalog()
+        while self._generation != self._catalog.generation:
+            await self._follow_catalog()
         path = request.path
         if path == "/openapi/v2":
             return await self._v2(request)
@@ -52,7 +57,7 @@ class _OpenApi:
     async def _v2(self, request: web.BaseRequest) -> web.Response:
         served = [each for group in self._served.values() for each in group]
         is_gnostic = "com.github.proto-openapi.spec.v2" in request.headers.get("Accept", "")
-        encode = openapi.v2_protobuf if is_gnostic else msgspec.json.encode
+        encode = openapi.v2_protobuf if is_gnostic else _encode_in_steps
         return await self._send(
             request,
             self._v2_tag(is_gnostic),
@@ -85,13 +90,22 @@ class _OpenApi:
         body = await asyncio.shield(self._documents[tag])
         return web.Response(body=body, content_type=content_type, headers=headers)
 
-    def _follow_catalog(self) -> None:
-        if self._generation == self._catalog.generation:
+    async def _follow_catalog(self) -> None:
+        """Unless it changes again meanwhile."""
+        generation, pace = self._catalog.generation, Pace()
+        for resource in self._catalog:
+            if resource not in self._digests:
+                await pace.step()
+                self._digests[resource] = self._hash([_describe(resource)])
+        if generation != self._catalog.generation:
             return
-        self._generation, self._served = self._catalog.generation, {}
-        for served in map(_describe, self._catalog):
+        self._generation, self._served = generation, {}
+        digests: dict[str, list[str]] = {}
+        for resource in self._catalog:
+            served = _describe(resource)
             self._served.setdefault(served.root, []).append(served)
-        self._hashes = {root: self._hash(served) for root, served in self._served.items()}
+            digests.setdefault(served.root, []).append(self._digests[resource])
+        self._hashes = {root: self._hash(parts) for root, parts in digests.items()}
         current = {*self._hashes.values(), self._v2_tag(True), self._v2_tag(False)}
         self._documents = {tag: document for tag, document in self._documents.items() if tag in current}
 
@@ -105,6 +119,13 @@ class _OpenApi:
         """Of all that a document is made from, so that the index needs none of them built."""
         inputs = (__version__, source_version(), content)
         return hashlib.sha256(msgspec.json.encode(inputs)).hexdigest().upper()
+
+
+def _encode_in_steps(document: Object) -> bytes:
+    """Other threads wait for each call of the encoder, and with many CRDs the document has many megabytes."""
+    encode = msgspec.json.encode
+    definitions = {name: msgspec.Raw(encode(each)) for name, each in document["definitions"].items()}
+    return encode(document | {"definitions": definitions})
 
 
 def _describe(resource: Resource) -> openapi.Served:
