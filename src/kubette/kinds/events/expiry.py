@@ -1,7 +1,8 @@
 """Removes each Event an hour after its last write."""
 
+import asyncio
 from collections import OrderedDict
-from contextlib import suppress
+from itertools import islice
 
 from kubette.api.ids import EVENTS
 from kubette.api.objects import Key, Object
@@ -50,17 +51,23 @@ class EventExpiry:
                 self._queue.add(EVENTS.plural)
 
     async def _remove_ended(self, name: str) -> None:
-        for _ in range(_REMOVALS_PER_TURN):
-            if not self._ends:
-                return
-            key, (end, revision) = next(iter(self._ends.items()))
-            if end > self._clock.now():
-                self._queue.wake_at(name, end)
-                return
-            try:
-                with suppress(Stale):
-                    await self._store.swap(str(EVENTS), key, revision, None)
-            except Unavailable:
-                self._queue.wake_at(name, self._clock.now() + _RETRY_SECONDS)
-                return
-        self._queue.add(name)
+        """Many at once, so that they share a commit and keep up with a busy cluster."""
+        now, ended = self._clock.now(), []
+        for key, (end, revision) in islice(self._ends.items(), _REMOVALS_PER_TURN):
+            if end > now:
+                break
+            ended.append(self._remove(key, revision))
+        if ended and all(await asyncio.gather(*ended)):
+            self._queue.add(name)
+        elif self._ends:
+            self._queue.wake_at(name, now + _RETRY_SECONDS if ended else next(iter(self._ends.values()))[0])
+
+    async def _remove(self, key: Key, revision: int) -> bool:
+        """Returns whether the store works."""
+        try:
+            await self._store.swap(str(EVENTS), key, revision, None)
+        except Stale:
+            pass
+        except Unavailable:
+            return False
+        return True
