@@ -1,13 +1,10 @@
 """The key that signs JSON Web Tokens."""
 
 import base64
-import hashlib
 from functools import cached_property
 from typing import Any
 
-from cryptography.hazmat.primitives import serialization
-
-from kubette.base.pki import decode_key
+from kubette.base.pki import decode_key, fingerprint
 
 ALGORITHM = "ES256"
 # The cluster's clock decides about time, and the caller about audiences.
@@ -21,10 +18,7 @@ class TokenKey:
 
     @cached_property
     def _id(self) -> str:
-        der = self._key.public_key().public_bytes(
-            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-        )
-        return base64url(hashlib.sha256(der).digest())
+        return base64url(bytes.fromhex(fingerprint(self._key.public_key())))
 
     def sign(self, claims: dict[str, Any]) -> str:
         import jwt

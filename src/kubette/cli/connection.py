@@ -19,7 +19,7 @@ from kubette.api.objects import dig
 from kubette.api.request import Request
 from kubette.api.status import ApiError
 from kubette.base.errors import UserError
-from kubette.base.pki import Credential, present
+from kubette.base.pki import Credential, client_tls, present
 from kubette.cluster.data_dir import DataDir
 from kubette.cluster.kubeconfig import CONTEXT, read_kubeconfig
 from kubette.testing.names import Served
@@ -57,7 +57,7 @@ class Connection:
             self.url: str = cluster["server"]
             self._server = urlsplit(self.url)
             self.authority = base64.b64decode(cluster["certificate-authority-data"])
-            self._tls = ssl.create_default_context(cadata=self.authority.decode())
+            self._tls = client_tls(self.authority)
             if "token" in user:
                 self._headers["Authorization"] = f"Bearer {user['token']}"
             else:

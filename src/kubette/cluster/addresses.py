@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from kubette.base.errors import UserError
+from kubette.base.netns import family_of
 from kubette.cluster.settings import Settings
 from kubette.network.settings import HOST_ADDRESSES
 
@@ -16,6 +17,14 @@ _GET_INTERFACE_ADDRESS = 0x8915
 
 def host_and_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listen_at(host: str, port: int) -> socket.socket:
+    """At `::`, IPv4 is served too. The OSError that it raises says only why."""
+    try:
+        return socket.create_server((host, port), family=family_of(host), dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise OSError(error.errno, (error.strerror or str(error)).partition(" (while")[0]) from None
 
 
 def local_address(settings: Settings) -> str:

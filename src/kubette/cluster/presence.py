@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 from kubette.api.dialer import NodeEndpoint
 from kubette.apiserver.listener import listening, tls_context
 from kubette.base.errors import UserError
-from kubette.base.netns import NetworkNamespace, family_of, listening_socket
+from kubette.base.netns import NetworkNamespace, listening_socket
 from kubette.base.pki import Credential, present
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
-from kubette.cluster.addresses import host_and_port
+from kubette.cluster.addresses import host_and_port, listen_at
 from kubette.cluster.dialer import RENEW_SECONDS
 from kubette.cluster.settings import Settings
 from kubette.control.node_numbers import reserve_numbers
@@ -37,18 +37,16 @@ log = logging.getLogger(__name__)
 def bind_node_port(settings: Settings) -> socket.socket:
     """Unless one was chosen, the port is upstream's, or any other if that is taken. The Node says which."""
     host, chosen = settings.bind, settings.kubelet_port
-    listen = partial(socket.create_server, family=family_of(host), dualstack_ipv6=host == "::")
     try:
         try:
-            return listen((host, machines.NODE_PORT if chosen is None else chosen))
+            return listen_at(host, machines.NODE_PORT if chosen is None else chosen)
         except OSError as error:
             if chosen is not None or error.errno != errno.EADDRINUSE:
                 raise
-            return listen((host, 0))
+            return listen_at(host, 0)
     except OSError as error:
-        why = (error.strerror or str(error)).partition(" (while")[0]
         advice = "an address of this machine" if error.errno == errno.EADDRNOTAVAIL else "another --kubelet-port"
-        raise UserError(f"the node cannot listen on {host}: {why}. Choose {advice}") from None
+        raise UserError(f"the node cannot listen on {host}: {error.strerror}. Choose {advice}") from None
 
 
 class Presence(AsyncExitStack):

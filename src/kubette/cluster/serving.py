@@ -15,10 +15,9 @@ from kubette.apiserver.listener import listening, tls_context
 from kubette.apiserver.openapi import add_openapi
 from kubette.apiserver.routes import Routes
 from kubette.base.errors import UserError
-from kubette.base.netns import family_of
 from kubette.base.pki import Authority, Credential, present
 from kubette.base.tasks import Tasks
-from kubette.cluster.addresses import advertised_address, host_and_port, local_address
+from kubette.cluster.addresses import advertised_address, host_and_port, listen_at, local_address
 from kubette.cluster.control_plane import ControlPlane
 from kubette.cluster.joining.shared_settings import add_shared_settings
 from kubette.cluster.renewal import keep_renewed
@@ -31,11 +30,11 @@ _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", 
 
 def bind(port: int, host: str = LOOPBACK) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=family_of(host), dualstack_ipv6=host == "::")
+        return listen_at(host, port)
     except OSError as error:
-        why = (error.strerror or str(error)).partition(" (while")[0]
+        where = host_and_port(host, port)
         advice = "--bind" if error.errno == errno.EADDRNOTAVAIL else "--port, or 0 for any"
-        raise UserError(f"cannot listen on {host_and_port(host, port)}: {why}. Choose another {advice}") from None
+        raise UserError(f"cannot listen on {where}: {error.strerror}. Choose another {advice}") from None
 
 
 @asynccontextmanager
