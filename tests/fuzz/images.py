@@ -107,7 +107,9 @@ def layers(data, root):
         return building.file(name, type=_TYPES.get(kind, b"0"), linkname=link, **attributes)
 
     texts = text_of(data).split("\n\n")[:4]
-    return _unpacks(root, [building.tar(*(entry(*line.split(" ")) for line in text.split("\n"))) for text in texts])
+    return _unpacks(
+        root, [building.tar(*(entry(*line.split(" ")) for line in text.split("\n")[:200])) for text in texts]
+    )
 
 
 def _with_checksums(data):

@@ -1,7 +1,6 @@
 """Image archives: OCI layouts, and what `docker save` wrote before it wrote those."""
 
 import posixpath
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from kubette.node.images.manifests import (
 )
 from kubette.node.images.reference import is_digest, parse_reference
 from kubette.node.images.staging import Arrival, Stage
+from kubette.node.images.tar_stream import tar_entries
 
 _MAX_LINKS = 8
 
@@ -73,8 +73,8 @@ class _Archive:
         self._files: dict[str, Path] = {}
         self._links: dict[str, str] = {}
         self._checked: set[tuple[Path, str | None, int | None, str]] = set()
-        with decompressed(path) as content, tarfile.open(fileobj=content, mode="r|") as tar:
-            for number, entry in enumerate(tar):
+        with decompressed(path) as content:
+            for number, (tar, entry) in enumerate(tar_entries(content, self._abandoned)):
                 name = _clean(entry.name)
                 if entry.issym():
                     self._links[name] = _clean(posixpath.join(posixpath.dirname(name), entry.linkname))

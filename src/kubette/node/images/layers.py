@@ -11,9 +11,10 @@ from pathlib import Path
 
 from kubette.base.deputy import Deputy
 from kubette.base.subordinate import is_rootless
-from kubette.node.images.blobs import Abandoned, decompressed, pour
+from kubette.node.images.blobs import decompressed, pour
 from kubette.node.images.errors import ImageError, explained
 from kubette.node.images.overlay import Attributes, Directory
+from kubette.node.images.tar_stream import tar_entries
 
 _WHITEOUT = ".wh."
 _OPAQUE_WHITEOUT = ".wh..wh..opq"
@@ -32,12 +33,9 @@ def unpack_layer(blob: Path, target: Path, lowers: Sequence[Path], abandoned: th
     try:
         with decompressed(blob) as content:
             if content.peek(1):
-                with tarfile.open(fileobj=content, mode="r|", encoding="utf-8") as tar:
-                    for entry in tar:
-                        if abandoned.is_set():
-                            raise Abandoned
-                        with explained(repr(entry.name)):
-                            _add(root, tar, entry, abandoned)
+                for tar, entry in tar_entries(content, abandoned):
+                    with explained(repr(entry.name)):
+                        _add(root, tar, entry, abandoned)
         root.finish()
     except (ValueError, OverflowError) as error:
         raise ImageError(f"an entry has an impossible name, owner or time ({error})") from None
