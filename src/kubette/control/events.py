@@ -21,6 +21,8 @@ MOST_SUBJECTS, MOST_UNWRITTEN = 8192, 10_000
 _MOST_SERIES, _MOST_AT_ONCE = 32, 32
 # One object gets a burst of Events of one type, then one every five minutes.
 _BURST, _REFILL_SECONDS = 25, 300
+# So does a whole cluster, for Normal ones: the five of each of 150,000 new pods would take as much memory as the pods.
+NORMAL_BURST, NORMAL_A_SECOND = 100_000, 100
 # The tenth message for one reason, and those after it, go into one Event, until there is a pause this long.
 _MOST_DISTINCT, _PAUSE_SECONDS = 9, 600
 
@@ -63,7 +65,14 @@ class Ledger:
 
     def __init__(self) -> None:
         self.unwritten = 0
+        self._spent_until: Instant = 0
         self._histories: OrderedDict[object, _History] = OrderedDict()
+
+    def allows_normal(self, now: Instant) -> bool:
+        spent_until = max(self._spent_until, now) + 1 / NORMAL_A_SECOND
+        if allowed := spent_until <= now + NORMAL_BURST / NORMAL_A_SECOND:
+            self._spent_until = spent_until
+        return allowed
 
     def history(self, subject: object) -> _History:
         history = self._histories[subject] = self._histories.get(subject) or _History()
@@ -83,7 +92,8 @@ class Recorder:
         self._last_stamp = 0
 
     def normal(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
-        self._record("Normal", obj, reason, message, field_path)
+        if self._ledger.allows_normal(self._clock.now()):
+            self._record("Normal", obj, reason, message, field_path)
 
     def warning(self, obj: Object, reason: str, message: str, field_path: str = "") -> None:
         self._record("Warning", obj, reason, message, field_path)

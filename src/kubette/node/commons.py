@@ -1,31 +1,53 @@
 """What all the node agents of one process have in common, so that thousands of them fit into it."""
 
 import asyncio
+from collections import ChainMap
+from collections.abc import Sequence
 from typing import TypeVar, cast
 
 import msgspec
 
+from kubette.api.replies import Document
+
 _T = TypeVar("_T")
 
 _MOST_SHARED_BYTES = 1 << 20
+_MOST_LINK_SETS = 64
 _TURNS_AT_ONCE = 16
+
+
+def _own_part(layers: ChainMap[str, str]) -> object:
+    """The other layers are Service variables, which are shared already, and live as long as what has them."""
+    return layers.maps[0], *map(id, layers.maps[1:])
 
 
 class Commons:
     def __init__(self) -> None:
         self._shared: dict[tuple[type, bytes], object] = {}
         self._shared_bytes = 0
+        self._links: dict[tuple[int, ...], dict[str, str]] = {}
         self._turns = asyncio.Semaphore(_TURNS_AT_ONCE)
 
     def shared(self, value: _T) -> _T:
         """A recent value that is equal, if there is one, as there is for replicas. Nobody may change it afterwards."""
-        key = type(value), msgspec.json.encode(value)
+        key = type(value), msgspec.json.encode(value, enc_hook=_own_part)
         if key not in self._shared:
             if self._shared_bytes > _MOST_SHARED_BYTES:
                 self._shared, self._shared_bytes = {}, 0
             self._shared[key] = value
             self._shared_bytes += len(key[1])
         return cast(_T, self._shared[key])
+
+    def links(self, services: Sequence[Document]) -> dict[str, str]:
+        """Their variables, of which a namespace may have thousands. Each write has a revision of its own."""
+        from kubette.node.environment import service_variables
+
+        revisions = tuple(each.revision for each in services)
+        variables = self._links.pop(revisions, None) or service_variables(each.decode() for each in services)
+        self._links[revisions] = variables
+        if len(self._links) > _MOST_LINK_SETS:
+            del self._links[next(iter(self._links))]
+        return variables
 
     async def take_turn(self) -> None:
         """Lets only a few pods on in each round of the loop, so that a flood of them holds up no Lease or request."""

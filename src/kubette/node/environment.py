@@ -1,6 +1,7 @@
 """A container's environment variables."""
 
 import re
+from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeAlias
 
@@ -44,9 +45,9 @@ def service_variables(services: Iterable[Object]) -> dict[str, str]:
     return variables
 
 
-async def environment(placement: Placement, container: Object, links: Mapping[str, str], find: Find) -> dict[str, str]:
+async def environment(placement: Placement, container: Object, links: dict[str, str], find: Find) -> Mapping[str, str]:
     """`links` are the Service variables, which the container's own override."""
-    variables = dict(links)
+    variables = ChainMap({}, links)
     for source in container.get("envFrom") or ():
         for field, resource in (("configMapRef", CONFIG_MAPS), ("secretRef", SECRETS)):
             if field in source:

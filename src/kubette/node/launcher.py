@@ -1,7 +1,7 @@
 """Gets a pod what it needs to run: volumes, a sandbox, images, and each container in turn."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from kubette.node.configs import (
     wants_cluster_dns,
 )
 from kubette.node.downward import Placement
-from kubette.node.environment import environment, service_variables
+from kubette.node.environment import environment
 from kubette.node.host import Images
 from kubette.node.images.credentials import credentials_for
 from kubette.node.lifecycle import NEVER, Slot, containers_of
@@ -39,8 +39,6 @@ from kubette.node.volumes.sources import Csi, Scratch, Sources, Volume, mount_fa
 from kubette.node.windows import pods as windows
 
 _T = TypeVar("_T")
-
-_API_SERVICE = Key("default", "kubernetes")
 
 
 class NotLaunched(Exception):
@@ -77,7 +75,7 @@ class Launcher:
         self._parts, self._namespace, self._changed = parts, namespace, changed
         self._sources: Sources | None = None
         self._written: _Written | None = None
-        self._environments: dict[str, dict[str, str]] = {}
+        self._environments: dict[str, Mapping[str, str]] = {}
         self._pull_secrets: dict[str, list[bytes]] = {}
         self._stale, self._has_news = True, False
         self._following = parts.host.disk is not None
@@ -244,12 +242,12 @@ class Launcher:
             config = config._replace(cdi_devices=self._parts.drivers.dra.cdi_devices(pod, slot.spec))
         return await self._parts.placer.configure(pod, slot.spec, self._parts.commons.shared(config))
 
-    async def _environment(self, placement: Placement, slot: Slot) -> dict[str, str]:
+    async def _environment(self, placement: Placement, slot: Slot) -> Mapping[str, str]:
         client = self._parts.client
-        services = [api] if (api := await client.find(SERVICES, _API_SERVICE)) else []
+        services = [*(await client.listing(SERVICES, "default", fields="metadata.name=kubernetes")).documents]
         if placement.pod["spec"].get("enableServiceLinks", True):
-            services += await client.list(SERVICES, self._namespace)
-        variables = await environment(placement, slot.spec, service_variables(services), self._find)
+            services += (await client.listing(SERVICES, self._namespace)).documents
+        variables = await environment(placement, slot.spec, self._parts.commons.links(services), self._find)
         return self._parts.commons.shared(variables)
 
     async def _image(self, pod: Object, slot: Slot, images: Images) -> ImageStatus:

@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from kubette.api.ids import CONFIG_MAPS, SECRETS, SERVICES
+from kubette.api.objects import key_of
 from kubette.node.runtime import HostAlias, Resources, Security
 from tests.support.pods import container, run_pod
 
@@ -59,6 +60,8 @@ async def test_the_environment(cluster):
     assert config.args == ["--mode=fast", "$(C_MODE)", "$(C_MODE)"]
     unlinked = await run_pod(cluster, name="unlinked", enableServiceLinks=False)
     assert "MY_DB_PORT" not in config_of(cluster, unlinked).env
+    await cluster.client.patch(SERVICES, key_of(service), {"spec": {"ports": [{"port": 3306}]}})
+    assert config_of(cluster, await run_pod(cluster, name="later")).env["MY_DB_PORT"] == f"tcp://{address}:3306"
 
 
 async def test_a_container_waits_for_the_key_of_a_variable(cluster):

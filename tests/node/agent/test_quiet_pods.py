@@ -55,6 +55,12 @@ async def test_a_scripted_probe_that_has_paused_goes_on_at_its_usual_time(cluste
     assert [(await web.after(seconds)).ready for seconds in (25, 1)] == [True, False]
 
 
+async def test_past_the_burst_normal_events_are_dropped_and_warnings_are_not(cluster, monkeypatch):
+    monkeypatch.setattr("kubette.control.events.NORMAL_BURST", 0)
+    plain, broken = await run_pod(cluster), await run_pod(cluster, name="broken", script={"pull-error": "true"})
+    assert (plain.ready, await plain.events("Started"), bool(await broken.events("Failed"))) == (True, [], True)
+
+
 def test_equal_values_are_shared_until_a_mebibyte_of_others_has_come():
     shared = Commons().shared
     first = shared({"a": "1"})
