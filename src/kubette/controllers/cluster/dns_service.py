@@ -24,7 +24,7 @@ class DnsService(Reconciler):
     def __init__(self, context: Context, is_real: Callable[[Object], bool]) -> None:
         super().__init__(context)
         self._is_real = is_real
-        self._real_nodes = self.informers[NODES].index(lambda node: [is_real(node)])
+        self._real_nodes = self.informers[NODES].select(lambda _, node: is_real(node) or None)
         self._services = self.informers[SERVICES]
 
     def triggers(self) -> Iterable[Trigger]:
@@ -32,7 +32,7 @@ class DnsService(Reconciler):
         yield Trigger(SERVICES, lambda service: [DNS_SERVICE] if key_of(service) == DNS_SERVICE else [])
 
     async def reconcile(self, key: Key) -> None:
-        if key in self._services or not self._real_nodes.count(True):
+        if key in self._services or not self._real_nodes:
             return
         ranges = map(ip_network, (await self.client.get(SERVICE_CIDRS, Key("", "kubernetes")))["spec"]["cidrs"])
         usual = [str(each.network_address + _USUAL_PLACE) for each in ranges]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from kubette.api.conditions import find_condition
+from kubette.api.conditions import is_true
 from kubette.api.ids import ENDPOINT_SLICES, INGRESS_CLASSES, INGRESSES, NODES, SERVICES
 from kubette.api.ips import family_of, parse_ip
 from kubette.api.objects import Key, Object, controller_reference, dig, key_of, name_of
@@ -31,7 +31,7 @@ def _class_name(ingress: Object) -> list[str]:
 
 def _endpoints(node: Object) -> dict[str, Object]:
     """By IP family."""
-    ready = dig(find_condition(node.get("status") or {}, "Ready"), "status") == "True"
+    ready = is_true(node, "Ready")
     listed = dig(node, "status", "addresses", default=())
     return {
         family_of(address): {"addresses": [str(address)], "conditions": {"ready": ready}, "nodeName": name_of(node)}
@@ -47,27 +47,26 @@ class BuiltInIngress(Reconciler):
 
     def __init__(self, context: Context, is_real: Callable[[Object], bool]) -> None:
         super().__init__(context)
-        self._real_nodes = self.informers[NODES].index(lambda node: [is_real(node)])
+        self._real_nodes = self.informers[NODES].select(lambda _, node: _endpoints(node) if is_real(node) else None)
         self._ingresses, self._classes = self.informers[INGRESSES], self.informers[INGRESS_CLASSES]
         self._services = self.informers[SERVICES]
-        self._is_real, self._offered = is_real, False
+        self._offered = False
         self._written: dict[Key, Object] = {}
 
     def triggers(self) -> Iterable[Trigger]:
         def everything(_: Object) -> list[Key]:
             return [_CLASS, _BALANCER, *self._ingresses]
 
-        def node_keys(node: Object) -> list[Key]:
-            return [_CLASS, _BALANCER] if self._is_real(node) else []
-
-        yield Trigger(
-            NODES,
-            node_keys,
-            lambda old, new: (_endpoints(old), self._is_real(old)) != (_endpoints(new), self._is_real(new)),
-        )
+        self._real_nodes.on_change(self._nodes_changed)
+        if self._real_nodes:
+            self._nodes_changed()
         yield Trigger(INGRESS_CLASSES, everything)
         yield Trigger(INGRESSES, lambda ingress: [key_of(ingress), _BALANCER])
         yield Trigger(SERVICES, lambda service: everything(service) if key_of(service) == INGRESS_SERVICE else [])
+
+    def _nodes_changed(self, *_: object) -> None:
+        self.queue.add(_CLASS)
+        self.queue.add(_BALANCER)
 
     async def reconcile(self, key: Key) -> None:
         if key == _CLASS:
@@ -85,7 +84,7 @@ class BuiltInIngress(Reconciler):
             if rival and is_built_in_class(ours) and is_default_class(ours):
                 patch = {"metadata": {"annotations": {IS_DEFAULT_INGRESS_CLASS: None}}}
                 await self.client.patch(INGRESS_CLASSES, _CLASS, patch)
-        elif not self._offered and self._real_nodes.count(True):
+        elif not self._offered and self._real_nodes:
             metadata = {"name": _CLASS.name, "annotations": {} if rival else {IS_DEFAULT_INGRESS_CLASS: "true"}}
             with suppress(AlreadyExists):
                 await self.client.create(
@@ -94,7 +93,7 @@ class BuiltInIngress(Reconciler):
             self._offered = True
 
     async def _keep_balancer(self) -> None:
-        service, nodes = self._services.get(INGRESS_SERVICE), self._real_nodes.objects(True)
+        service, nodes = self._services.get(INGRESS_SERVICE), list(self._real_nodes.values())
         by_class = self._ingresses.index(_class_name)
         if not (nodes and any(map(by_class.count, built_in_class_names(self._classes.all())))):
             if service:
@@ -116,7 +115,7 @@ class BuiltInIngress(Reconciler):
                 "metadata": {**key._asdict(), "labels": labels, "ownerReferences": [owner]},
                 "addressType": family,
                 "ports": [{"name": name, "port": port} for name, port in INGRESS_NODE_PORTS.items()],
-                "endpoints": [found[family] for found in map(_endpoints, nodes) if family in found],
+                "endpoints": [found[family] for found in nodes if family in found],
             }
             await self.client.apply(ENDPOINT_SLICES, endpoint_slice, self.name)
 

@@ -5,7 +5,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from kubette.api.conditions import set_condition
 from kubette.api.ids import IP_ADDRESSES, SERVICE_CIDRS
-from kubette.api.objects import Key, Object, finalizers_of, is_terminating, labels_of
+from kubette.api.objects import Key, Object, finalizers_of, is_terminating, key_of, labels_of
 from kubette.api.timestamps import parse_time
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
@@ -15,6 +15,8 @@ _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
 _IN_USE = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR"
 # Time for every API server to see the deletion, and to stop allocating from the range.
 _GRACE_SECONDS = 10
+_ALLOCATOR = "ipallocator.k8s.io"
+_REST_PER_ADDRESS = 100e-6
 
 
 def _networks(cidrs: Iterable[Object]) -> list[IPv4Network | IPv6Network]:
@@ -63,8 +65,9 @@ class ServiceCidrController(Reconciler):
         return None
 
     def _is_needed(self, cidr: Object) -> bool:
+        self.queue.rest(key_of(cidr), _REST_PER_ADDRESS * self._addresses.count(_ALLOCATOR))
         leaving, staying = _networks([cidr]), _networks(self._terminating.objects(False))
-        addresses = (ip_address(key.name) for key in self._addresses.keys("ipallocator.k8s.io"))
+        addresses = (ip_address(key.name) for key in self._addresses.keys(_ALLOCATOR))
         return any(any(ip in net for net in leaving) and not any(ip in net for net in staying) for ip in addresses)
 
     async def _set_finalizers(self, cidr: Object, finalizers: list[str]) -> Object:

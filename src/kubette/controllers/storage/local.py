@@ -90,7 +90,8 @@ class LocalProvisioner(Reconciler):
         super().__init__(context)
         self._directory, self._is_real = directory.absolute() if directory else None, is_real
         self._claims, self._volumes = self.informers[PERSISTENT_VOLUME_CLAIMS], self.informers[PERSISTENT_VOLUMES]
-        self._classes, self._nodes = self.informers[STORAGE_CLASSES], self.informers[NODES]
+        self._classes = self.informers[STORAGE_CLASSES]
+        self._real_nodes = self.informers[NODES].select(lambda _, node: is_real(node) or None)
         self.queue.add(_START)
 
     def triggers(self) -> Iterable[Trigger]:
@@ -132,7 +133,7 @@ class LocalProvisioner(Reconciler):
                 self.events.warning(claim, "ProvisioningFailed", why)
                 return
             node = await self.client.get(NODES, Key("", selected)) if selected else None
-            real = any(map(self._is_real, [node] if node else self._nodes.all()))
+            real = self._is_real(node) if node else bool(self._real_nodes)
             path = self._make_directory(name) if real else (self._directory or _NOMINAL_DIRECTORY) / name
             await self.client.create(PERSISTENT_VOLUMES, _new_volume(name, claim, storage_class, path, node))
         except (ApiError, OSError) as error:
