@@ -71,6 +71,8 @@ def test_services_work_and_pods_outlive_a_crash(machine, tmp_path, tmp_path_fact
         cluster.kill()
     assert "Stopped" in machine.run(sys.executable, "-m", "kubette", "down", f"--data-dir={tmp_path / 'data'}")
     assert_nothing_is_left(machine, tmp_path)
+    machine.run(sys.executable, "-m", "kubette", "reset", f"--data-dir={tmp_path / 'data'}")
+    assert not [*tmp_path.glob("data/cri"), *tmp_path.glob("data/volumes/*")]
 
 
 def test_a_node_joins_and_leaves_the_firewall_alone(machine, tmp_path):
