@@ -201,7 +201,7 @@ PATHS = {
     "crds": (costs, definitions, 50, 0),
     "services": (costs, services, 200, 0),
     "watchers": (costs, watchers, 40, 0),
-    "restart": (restart, None, 300, 30),
+    "restart": (restart, None, 200, 20),
 }
 
 

@@ -17,20 +17,24 @@ class Written(NamedTuple):
     deleted_uid: str
 
 
-_journal: ContextVar[list[Written] | None] = ContextVar("journal", default=None)
+class _Journal(list[Written]):
+    closed = False
+
+
+_journal: ContextVar[_Journal | None] = ContextVar("journal", default=None)
 
 
 @contextmanager
 def journal() -> Iterator[list[Written]]:
-    """Collects the writes of this task and of the tasks that it starts."""
-    writes: list[Written] = []
-    token = _journal.set(writes)
+    """Collects the writes of this task and of the tasks that it starts, which may go on long after the block."""
+    token = _journal.set(writes := _Journal())
     try:
         yield writes
     finally:
+        writes.closed = True
         _journal.reset(token)
 
 
 def note(written: Written) -> None:
-    if (writes := _journal.get()) is not None:
+    if (writes := _journal.get()) is not None and not writes.closed:
         writes.append(written)

@@ -175,6 +175,25 @@ def test_a_stateful_sets_next_step(spec, pods, create, delete):
     assert (list(step.create), list(step.delete)) == (create, delete)
 
 
+STATES = st.sampled_from(["ready", "starting", "pending", "failed", "terminating"])
+PODS = st.builds(facts, st.just("pod"), STATES, st.sampled_from(["old", "new"]))
+
+
+@given(st.sampled_from([{}, PARALLEL]), st.lists(st.tuples(st.integers(0, 4), st.none() | PODS), max_size=20))
+def test_a_plan_that_follows_changes_equals_a_fresh_one(policy, changes):
+    spec = {"replicas": 3, "minReadySeconds": 10, "podManagementPolicy": "OrderedReady", **rolling(), **policy}
+    stateful_set = {"metadata": {"generation": 1}, "spec": spec, "status": {}}
+    pods, plan = {}, stateful.Plan(stateful_set, {}, "new", 0)
+
+    def outcome(plan):
+        return plan.next_step(), plan.status("old"), plan.revisions_in_use(), plan.next_available()
+
+    for now, (ordinal, pod) in enumerate(changes):
+        pods = {number: each for number, each in (pods | {ordinal: pod}).items() if each}
+        plan.update(stateful_set, {ordinal: pod}, now)
+        assert outcome(plan) == outcome(stateful.Plan(stateful_set, pods, "new", now))
+
+
 SET, POD = ("StatefulSet", "db", "set-uid", True), ("Pod", "db-1", "pod-uid", True)
 FRIEND, MASTER = ("ConfigMap", "x", "x", False), ("Backup", "x", "x", True)
 EARLIER_SET = ("StatefulSet", "db", "gone", True)
