@@ -9,7 +9,7 @@ export SUDO
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/uv/bin:$(PATH):/usr/sbin
 
-.PHONY: up test test-all test-clients test-cgroup2 test-faults test-machines fuzz lint tools lock startup endpoints bench
+.PHONY: up test test-all test-clients test-cgroup2 test-faults test-machines fuzz lint tools lock startup growth endpoints bench
 
 up: $(VENV)/installed
 	@tools/install runtime
@@ -69,6 +69,9 @@ startup: tools
 bench: tools
 	@tools/install bench
 	$(VENV)/bin/python -m benchmarks.compare --chart docs/performance.svg $(ARGS)
+
+growth: tools
+	$(VENV)/bin/python -m benchmarks.growth $(ARGS)
 
 endpoints: tools
 	$(VENV)/bin/python -m benchmarks.endpoints $(ARGS)

@@ -40,7 +40,8 @@ class Follower:
         self.cache.observe(self.observe)
 
     def observe(self, old, new):
-        assert self.seen.pop(key := key_of(old or new), None) == old
+        key = key_of(old or new)
+        assert self.seen.pop(key, None) == old
         if new:
             self.seen[key] = new
             assert self.index.has(new["colour"], key)

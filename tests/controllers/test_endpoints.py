@@ -154,6 +154,7 @@ async def test_hints_follow_the_distribution_and_the_node(scene):
 async def test_a_slice_holds_a_hundred_and_one_pod_rewrites_one_slice(scene):
     for number in range(1, 211):
         await scene.pod(f"p{number}", f"10.0.0.{number}")
+    await scene.settle()
     await scene.service()
     before = await scene.slices()
     assert sorted(len(each["endpoints"]) for each in before) == [10, 100, 100]

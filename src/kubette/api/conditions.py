@@ -14,7 +14,11 @@ def is_true(obj: Object, kind: str) -> bool:
 
 
 def find_condition(status: Object, kind: str) -> Object | None:
-    return next((found for found in status.get("conditions") or () if found.get("type") == kind), None)
+    found: Object
+    for found in status.get("conditions") or ():
+        if found.get("type") == kind:
+            return found
+    return None
 
 
 def set_condition(

@@ -1,9 +1,7 @@
 """What a pod's status says about it."""
 
-from kubette.api.conditions import condition_of, is_true
+from kubette.api.conditions import is_true
 from kubette.api.objects import Object, dig, is_terminating
-from kubette.api.timestamps import parse_time
-from kubette.base.clock import Instant
 
 
 def node_name_of(pod: Object) -> str:
@@ -26,11 +24,3 @@ def is_active(pod: Object) -> bool:
 
 def is_ready(pod: Object) -> bool:
     return is_true(pod, "Ready")
-
-
-def ready_since(pod: Object) -> Instant | None:
-    """None while it is not ready. A pod is available once it has been ready for minReadySeconds."""
-    ready = condition_of(pod, "Ready")
-    if not ready or ready.get("status") != "True":
-        return None
-    return parse_time(since) if (since := ready.get("lastTransitionTime")) else 0.0
