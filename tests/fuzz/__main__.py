@@ -77,18 +77,18 @@ def _guide(atheris, run, target, corpus, is_over, finish):
 
 def _work(name, phase, directory, seconds):
     """It never returns, since libFuzzer does not."""
+    stack = contextlib.ExitStack()
     if phase == "guided":
         import atheris
 
-        with atheris.instrument_imports(include=["kubette", "tarfile"]):
-            target = load(name)
-    else:
-        target = load(name)
+        # To the end, since kubette imports much on first use.
+        stack.enter_context(atheris.instrument_imports(include=["kubette", "tarfile"]))
+    target = load(name)
     (corpus := directory / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target.seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
-    stack = contextlib.ExitStack()
     more = stack.enter_context(target.setting())
+    target.check(next(target.seeds()), *more)  # Its imports are not to count as a slow input.
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_FSIZE, (MOST_FILE_BYTES, MOST_FILE_BYTES))
     run, end = Run(name, phase, directory, lambda data: target.check(data, *more)), time.process_time() + seconds

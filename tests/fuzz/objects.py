@@ -9,17 +9,14 @@ from pathlib import Path
 import msgspec
 
 from kubette.api.objects import clone, dig, identical
-from kubette.api.request import APPLY_PATCH, Options, Request
 from kubette.api.status import ApiError
-from kubette.cluster.snapshots import Snapshot, pour
+from kubette.cluster.snapshots import Snapshot, pour, revision_of, time_of
 from kubette.schema import ownership, patch
-from kubette.schema.bodies import parse_json, parse_yaml_documents
+from kubette.schema.bodies import parse_json
 from kubette.schema.builtin import schema_of
 from kubette.schema.decode import DecodeError, decode
 from kubette.store.memory import MemoryStore
 from tests.fuzz.target import target
-from tests.support.clusters import local_cluster
-from tests.support.programs import ROOT
 
 POD = {
     "apiVersion": "v1",
@@ -31,8 +28,6 @@ POD = {
         "nodeSelector": {"k": "v"},
     },
 }
-# Once stored, these would make the server call somebody, or stand in the way of other requests.
-_NEVER_STORED = ("admissionregistration", "apiregistration", "apiextensions", "flowcontrol", "limits")
 
 
 def _seeds(*values):
@@ -120,55 +115,6 @@ def apply(data):
     return True
 
 
-@functools.cache
-def _manifests():
-    paths = sorted((ROOT / "tests/manifests/every_field").glob("*.yaml"))
-    return [(path.stem, obj) for path in paths for obj in parse_yaml_documents(path.read_bytes())]
-
-
-@contextlib.contextmanager
-def _server():
-    """Gives what tries an object as a create, an apply, an update and an update of its status, without storing it."""
-
-    async def write(obj, verbs, **options):
-        accepted, name = False, dig(obj, "metadata", "name")
-        for resource in cluster.running.plane.catalog:
-            if (resource.id.api_version, resource.kind) == (dig(obj, "apiVersion"), dig(obj, "kind")):
-                place = resource.id, "default" * resource.namespaced
-                for verb, subresource in verbs:
-                    request = Request(verb, *place, "" if verb == "create" else str(name), subresource, body=obj)
-                    request.options = Options.of(**options, fieldManager="fuzz")
-                    request.patch_type = APPLY_PATCH if verb == "patch" else ""
-                    with contextlib.suppress(ApiError):
-                        await cluster.client.send(request)
-                        accepted = True
-        return accepted
-
-    verbs = (("create", ""), ("patch", ""), ("update", ""), ("update", "status"))
-    with tempfile.TemporaryDirectory() as directory, asyncio.Runner() as runner:
-        stack = contextlib.AsyncExitStack()
-        # That plugin waits for an account that is missing.
-        starting = local_cluster(Path(directory), api_only=True, disable_admission_plugins=("ServiceAccount",))
-        cluster = runner.run(stack.enter_async_context(starting))
-        try:
-            for group, obj in _manifests():
-                if group not in _NEVER_STORED:
-                    runner.run(write(obj, verbs[:1]))
-            yield (lambda obj: runner.run(write(obj, verbs, dryRun="All")),)
-        finally:
-            runner.run(stack.aclose())
-
-
-@target(lambda: _seeds(*(obj for _, obj in _manifests())), is_json=True, setting=_server)
-def writes(data, try_out):
-    """Decoding, defaults, field ownership and validation of every kind."""
-    try:
-        obj = parse_json(data)
-    except DecodeError:
-        return False
-    return try_out(obj)
-
-
 @contextlib.contextmanager
 def _file_and_loop():
     with tempfile.TemporaryDirectory() as directory, asyncio.Runner() as runner:
@@ -192,7 +138,8 @@ def snapshot(data, path, runner):
     except ValueError as error:
         assert str(path) in str(error)
         return False
-    runner.run(pour(loaded, store := MemoryStore()))
+    runner.run(pour(loaded, store := MemoryStore(revision_of(loaded) + 1)))
+    assert 0 < store.revision < 2**63 and time_of(loaded) + 0.001 > time_of(loaded)
     for records in store.everything().values():
         for record in records:
             assert record.decode()["metadata"]["resourceVersion"] == str(record.revision)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 _HOMES = {
     "texts": "labels fields quantity times cron jsonpath cel yaml json",
     "wire": "protobuf grpc spdy",
-    "objects": "json_patch merge_patch strategic_patch apply writes snapshot",
+    "objects": "json_patch merge_patch strategic_patch apply snapshot",
+    "server": "writes",
     "images": "layers layer_bytes archive",
 }
 NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -1,6 +1,7 @@
 """What fuzzing found, and the rest of each finding's kind."""
 
 import gzip
+import json
 import tarfile
 import threading
 
@@ -14,7 +15,9 @@ from kubette.node.images import ImageStore
 from kubette.node.images.errors import ImageError
 from kubette.node.images.layers import unpack_layer
 from kubette.rules.cron import parse_schedule
+from kubette.testing import Snapshot
 from tests.node.images.building import file, tar
+from tests.node.images.conftest import as_root  # noqa: F401
 
 
 @pytest.mark.parametrize("name", ["America/" + "a/" * 2500 + "b", "a." * 2500 + "a/b", "America/__init__/x"], ids=len)
@@ -82,6 +85,7 @@ DAMAGED_TARS = {
 }
 
 
+@pytest.mark.usefixtures("as_root")
 @pytest.mark.parametrize("damage", DAMAGED_TARS)
 async def test_a_tar_file_is_not_believed(tmp_path, damage):
     content, cause = DAMAGED_TARS[damage]
@@ -92,8 +96,19 @@ async def test_a_tar_file_is_not_believed(tmp_path, damage):
         unpack_layer(blob, tmp_path / "layer", [], threading.Event())
 
 
+@pytest.mark.usefixtures("as_root")
 def test_large_entries_and_long_names_are_not_refused(tmp_path):
     entries = file(".wh.skipped", bytes(2**21)), file("a/" * 200 + "b", bytes(2**21)), file("last", b"x")
     (blob := tmp_path / "blob").write_bytes(tar(*entries))
     unpack_layer(blob, tmp_path / "layer", [], threading.Event())
     assert [(tmp_path / "layer" / entry.name).stat().st_size for entry, _ in entries[1:]] == [2**21, 1]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("revision", 2**63 - 1), ("revision", -1), ("time", 1e308), ("time", -1e308)]
+)
+def test_a_snapshot_with_a_number_that_no_cluster_reaches_is_damaged(tmp_path, field, value):
+    content = {"format": "kubette-snapshot", "version": 1, "time": 0, "revision": 1, "objects": []}
+    (path := tmp_path / "snapshot").write_text(json.dumps(content | {field: value}))
+    with pytest.raises(ValueError, match=f"is damaged: .*{field}"):
+        Snapshot.load(path)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -38,8 +38,9 @@ class _Entry(msgspec.Struct):
 
 
 class _File(_Header):
-    time: float
-    revision: int
+    # Beyond these no clock can tell one second from the next, and no store has room to count on.
+    time: Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
+    revision: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
     objects: list[_Entry]
     keys: dict[str, bytes] = {}
     """The files of `pki/`. A test's cluster saves none."""
