@@ -20,6 +20,7 @@ from pathlib import Path
 from benchmarks.load import deployment, fetch
 from benchmarks.processes import cpu_seconds, memory_of
 from kubette.api.objects import key_of
+from kubette.api.request import APPLY_PATCH
 from kubette.cluster.data_dir import DataDir
 from kubette.store.sqlite import SqliteStore
 from tests.e2e.scenario import is_true
@@ -101,6 +102,10 @@ def requests(api):
 
     initial = "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true"
     keys = {f"key-{number}": "value" for number in range(30_000)}
+    applied = json.dumps(
+        {"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": "json"}, "data": dict.fromkeys(keys, "other")}
+    )
+    padded = json.dumps({"metadata": {"name": "padded"}, "unknown": [{}] * 750_000})
     return {
         "list": partial(get, PODS),
         "list in pages": partial(in_pages, api),
@@ -123,7 +128,11 @@ def requests(api):
         "metrics": partial(get, "/metrics"),
         "create with 30,000 keys": post("json", keys),
         "the same in YAML": post("yaml", keys, Content_Type="application/yaml"),
-        "get it as YAML": partial(get, f"{MAPS}/json", Accept="application/yaml"),
+        "apply 30,000 keys": partial(
+            get, f"{MAPS}/json?fieldManager=holds&force=true", "PATCH", applied, Content_Type=APPLY_PATCH
+        ),
+        "create with 3 MB of {}": partial(get, MAPS, "POST", padded),
+        "get 30,000 keys as YAML": partial(get, f"{MAPS}/json", Accept="application/yaml"),
         "delete a namespace's pods": partial(get, ONE_NAMESPACE, "DELETE"),
     }
 

@@ -15,14 +15,14 @@ _GROUP = "authentication.k8s.io"
 
 async def impersonate(caller: User, headers: Mapping[str, str], authorizer: Authorizer) -> User:
     """The user that the headers ask for, if the caller may be each part of it. Without such headers, the caller."""
+    if _PREFIX not in " ".join(headers).lower():
+        return caller
     asked: dict[str, list[str]] = {}
     for header, value in headers.items():
         if (header := header.lower()).startswith(_PREFIX):
             if not value.isprintable():
                 raise BadRequest(f"the header {header} must be printable UTF-8")
             asked.setdefault(header.removeprefix(_PREFIX), []).append(value)
-    if not asked:
-        return caller
     name, uid, groups = asked.get("user", [""])[0], asked.get("uid", [""])[0], asked.get("group", [])
     extra = {unquote(key.removeprefix("extra-")): values for key, values in asked.items() if key.startswith("extra-")}
     if not name:

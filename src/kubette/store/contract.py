@@ -178,7 +178,10 @@ class Store(Protocol):
     def subscribe(self, resource: str, listener: Listener) -> None:
         """Call `listener` with each later change, in order."""
 
+    def forget(self, revision: int) -> None:
+        """Drop the changes up to and including a revision from memory."""
+
     def compact(self, revision: int) -> None:
-        """Forget the changes up to and including a revision."""
+        """The same, wherever the store keeps them."""
 
     async def close(self) -> None: ...

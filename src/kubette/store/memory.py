@@ -75,9 +75,12 @@ class MemoryStore:
     def subscribe(self, resource: str, listener: Listener) -> None:
         self._table(resource).listeners.append(listener)
 
-    def compact(self, revision: int) -> None:
+    def forget(self, revision: int) -> None:
         for table in self._tables.values():
-            table.compact(revision)
+            table.forget(revision)
+
+    def compact(self, revision: int) -> None:
+        self.forget(revision)
 
     def everything(self) -> dict[str, list[Record]]:
         """All records as they are now, by resource."""

@@ -139,7 +139,7 @@ class Table:
         while len(self._history) > MOST_CHANGES or self._history_bytes > MOST_HISTORY_BYTES + self.size // 4:
             self._forget_oldest()
 
-    def compact(self, revision: int) -> None:
+    def forget(self, revision: int) -> None:
         while self._history and self._history[0].record.revision <= revision:
             self._forget_oldest()
 
