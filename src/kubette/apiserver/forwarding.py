@@ -14,6 +14,7 @@ from kubette.api.replies import Forward
 from kubette.api.status import ServiceUnavailable
 from kubette.apiserver import web
 from kubette.apiserver.rewriting import Links
+from kubette.auth.authentication import TOKEN_PROTOCOL
 from kubette.client.dialing import DialingConnector
 from kubette.client.relaying import ONE_HOP, pump, without
 
@@ -24,7 +25,6 @@ _CONNECT_SECONDS = 30
 _CROSS_ORIGIN = tuple(f"access-control-allow-{what}" for what in ("credentials", "headers", "methods", "origin"))
 # What proves who the caller is stays here, and what would claim it there is not the caller's to say.
 _WITHHELD = (*ONE_HOP, "authorization", "impersonate-", "x-remote-", "sec-websocket-")
-_TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
 class _LenientHandler(ResponseHandler):
@@ -120,7 +120,7 @@ async def _tunnel(
     http: web.BaseRequest, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
 ) -> web.StreamResponse:
     offered = map(str.strip, http.headers.get("Sec-WebSocket-Protocol", "").split(","))
-    protocols = [name for name in offered if name and not name.startswith(_TOKEN_PROTOCOL)]
+    protocols = [name for name in offered if name and not name.startswith(TOKEN_PROTOCOL)]
     async with session.ws_connect(url, headers=headers, protocols=protocols) as far:
         near = web.WebSocketResponse(protocols=[far.protocol] if far.protocol else [])
         await near.prepare(http)

@@ -1,5 +1,6 @@
 """Health checks, metrics and the version."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Mapping
 
@@ -59,11 +60,15 @@ def add_version(routes: Routes, emulated_version: str) -> None:
     routes.add("/version", page)
 
 
+def _as_text(metrics: Metrics) -> bytes:
+    from prometheus_client import PROCESS_COLLECTOR, generate_latest
+
+    return generate_latest(metrics) + generate_latest(PROCESS_COLLECTOR)
+
+
 def add_metrics(routes: Routes, metrics: Metrics) -> None:
     async def page(_: web.BaseRequest) -> web.Response:
-        from prometheus_client import PROCESS_COLLECTOR, generate_latest
-
-        body = generate_latest(metrics) + generate_latest(PROCESS_COLLECTOR)
+        body = await asyncio.to_thread(_as_text, metrics.copy())
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     routes.add("/metrics", page)

@@ -23,7 +23,7 @@ from kubette.store.contract import Store
 
 _UID = x509.ObjectIdentifier("1.3.6.1.4.1.57683.2")
 # A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol.
-_TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
+TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
 class Authenticator:
@@ -84,9 +84,9 @@ def bearer_token(headers: Mapping[str, str]) -> str:
     if scheme.lower() == "bearer":
         return token.partition(" ")[0]
     for offer in map(str.strip, headers.get("Sec-WebSocket-Protocol", "").split(",")):
-        if offer.startswith(_TOKEN_PROTOCOL):
+        if offer.startswith(TOKEN_PROTOCOL):
             try:
-                return base64.urlsafe_b64decode(f"{offer.removeprefix(_TOKEN_PROTOCOL)}==").decode()
+                return base64.urlsafe_b64decode(f"{offer.removeprefix(TOKEN_PROTOCOL)}==").decode()
             except ValueError:
                 raise Unauthorized("") from None
     return ""

@@ -42,6 +42,19 @@ class Metrics:
     def gauge(self, name: str, meaning: str, read: Callable[[], Mapping[Labels, float]], *labels: str) -> None:
         self._gauges[name] = (meaning, labels, read)
 
+    def copy(self) -> "Metrics":
+        """The numbers of this moment, which another thread may then collect."""
+        copy = Metrics()
+        for name, (meaning, labels, counts) in self._counters.items():
+            copy.counter(name, meaning, *labels).update(counts)
+        for name, (meaning, labels, read) in self._gauges.items():
+            copy.gauge(name, meaning, dict(read()).copy, *labels)
+        for name, (meaning, labels, durations) in self._durations.items():
+            copied = copy.durations(name, meaning, *labels)
+            copied.counts = {values: in_bucket.copy() for values, in_bucket in durations.counts.items()}
+            copied.sums = durations.sums.copy()
+        return copy
+
     def collect(self) -> Iterator["Metric"]:
         """For prometheus_client, which is slow to import."""
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily

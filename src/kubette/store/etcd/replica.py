@@ -9,7 +9,7 @@ from itertools import groupby
 from kubette.rpc.channel import Channel
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Message
-from kubette.store.contract import Change, Record, Unavailable, stamped
+from kubette.store.contract import Change, Record, Unavailable
 from kubette.store.etcd.layout import Layout, below
 from kubette.store.etcd.members import PAUSE_SECONDS, SILENCE_SECONDS, Members, wait_awake
 from kubette.store.memory import MemoryStore
@@ -196,7 +196,7 @@ class Replica(MemoryStore):
 
 
 def _deletion(resource: str, previous: Record, revision: int) -> Change:
-    return Change(resource, Record(previous.key, revision, stamped(previous.decode(), revision)), previous, True)
+    return Change(resource, previous.at(revision), previous, True)
 
 
 def _deletions_first(change: Change) -> tuple[bool, int]:
