@@ -4,7 +4,7 @@ import zlib
 
 import msgspec
 
-from kubette.api.objects import Object, name_of
+from kubette.api.objects import Object, name_of, uid_of
 
 _DIGITS = str.maketrans("0123456789", "456789bcdf")
 
@@ -12,6 +12,11 @@ _DIGITS = str.maketrans("0123456789", "456789bcdf")
 def template_hash(template: Object, collisions: int) -> str:
     """It is part of stored names: another function here would not restart pods, but would rename later revisions."""
     return str(zlib.crc32(msgspec.json.encode([template, collisions], order="sorted"))).translate(_DIGITS)
+
+
+def version_of(workload: Object) -> tuple[str, int]:
+    """Changes whenever its spec does."""
+    return uid_of(workload), workload["metadata"]["generation"]
 
 
 def hashed_name(owner: Object, digest: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubette.api.objects import Key, Object, annotations_of, dig, labels_of, put
+from kubette.api.objects import Key, Object, annotations_of, controller_of, dig, labels_of, namespace_of, put
 from kubette.controllers.workloads.pod_control import pod_from_template
 from kubette.controllers.workloads.revisions import REVISION_LABEL
 from kubette.rules.affinity import REQUIRED, node_test
@@ -27,8 +27,8 @@ class NodeFacts(NamedTuple):
     taints: list[Object]
 
 
-def node_facts(node: Object) -> NodeFacts:
-    """For `Cache.view`."""
+def node_facts(_: Key, node: Object) -> NodeFacts:
+    """For `Cache.select`."""
     return NodeFacts(labels_of(node), taints_of(node, "NoSchedule", "NoExecute"))
 
 
@@ -61,6 +61,14 @@ def target_node(pod: Object) -> str:
     terms = dig(pod, "spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms", default=())
     pins = (field for term in terms for field in term.get("matchFields", ()) if field["operator"] == "In")
     return str(next(pins, {"values": [""]})["values"][0])
+
+
+def by_daemon_and_node(pod: Object) -> tuple[tuple[Key, str], ...]:
+    """For `Cache.index`."""
+    owner = controller_of(pod)
+    if owner is None or owner["kind"] != "DaemonSet":
+        return ()
+    return ((Key(namespace_of(pod), owner["name"]), target_node(pod)),)
 
 
 def new_pod(daemon_set: Object, digest: str, node: str) -> Object:

@@ -25,6 +25,14 @@ class Plan(NamedTuple):
     latest: str
     """The hash of the present template."""
     now: Instant
+    served: int = 0
+    """How many more nodes there are that `is_served` holds for. They need nothing, and are only counted."""
+
+    def is_served(self, node: str) -> bool:
+        """Whether it should have a pod, and has just one, which is up to date and available."""
+        pods = self.pods.get(node, ())
+        wanted = self.eligible.get(node, False) and len(pods) == 1
+        return wanted and pods[0].active and self._is_new(pods[0]) and self._available(pods[0])
 
     def next_step(self) -> Step:
         """It leaves finished pods on eligible nodes to the caller, who replaces them with a back-off."""
@@ -40,19 +48,19 @@ class Plan(NamedTuple):
         available = sum(map(self._available, first))
         status: Object = self.daemon_set["status"] | {
             "observedGeneration": self.daemon_set["metadata"]["generation"],
-            "desiredNumberScheduled": len(wanted),
-            "currentNumberScheduled": len(first),
+            "desiredNumberScheduled": self.served + len(wanted),
+            "currentNumberScheduled": self.served + len(first),
             "numberMisscheduled": len(self.pods) - len(first),
-            "numberReady": sum(pod.ready for pod in first),
+            "numberReady": self.served + sum(pod.ready for pod in first),
         }
-        put(status, "updatedNumberScheduled", sum(map(self._is_new, first)))
-        put(status, "numberAvailable", available)
+        put(status, "updatedNumberScheduled", self.served + sum(map(self._is_new, first)))
+        put(status, "numberAvailable", self.served + available)
         put(status, "numberUnavailable", len(wanted) - available)
         return status
 
     def _allowances(self) -> tuple[int, int]:
         """How many nodes may have an extra pod during an update, and how many may have none available."""
-        strategy, total = self.daemon_set["spec"]["updateStrategy"], sum(self.eligible.values())
+        strategy, total = self.daemon_set["spec"]["updateStrategy"], self.served + sum(self.eligible.values())
         if strategy["type"] == "OnDelete":
             return 0, 0
         rolling = strategy["rollingUpdate"]

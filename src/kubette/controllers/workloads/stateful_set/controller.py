@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from kubette.api.ids import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
-from kubette.api.objects import Key, Object, is_terminating, key_of, name_of, owners_of, uid_of
+from kubette.api.objects import Key, Object, is_terminating, key_of, name_of, owners_of
 from kubette.api.status import AlreadyExists, ApiError
 from kubette.base.clock import Instant
 from kubette.control.reconciler import Context, Reconciler
@@ -16,10 +16,7 @@ from kubette.controllers.workloads.revisions import Revisions
 from kubette.controllers.workloads.stateful_set import identity
 from kubette.controllers.workloads.stateful_set.plan import Plan
 from kubette.controllers.workloads.stateful_set.retention import claim_owners, goes_with_earlier_pod
-
-
-def _version(stateful_set: Object) -> tuple[str, int]:
-    return uid_of(stateful_set), stateful_set["metadata"]["generation"]
+from kubette.controllers.workloads.templates import version_of
 
 
 class StatefulSets(Reconciler):
@@ -89,7 +86,7 @@ class StatefulSets(Reconciler):
         key = key_of(stateful_set)
         plan, touched = self._plans.pop(key, None), sorted(self._touched.get(key, ()))
         self._touched[key] = set()
-        if plan and (_version(plan.stateful_set), plan.latest) != (_version(stateful_set), latest):
+        if plan and (version_of(plan.stateful_set), plan.latest) != (version_of(stateful_set), latest):
             plan = None
         members = await self._members(stateful_set, touched if plan else None)
         if plan:
