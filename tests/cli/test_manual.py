@@ -21,8 +21,8 @@ from tests.support.clusters import local_cluster
 from tests.support.programs import ROOT, require
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-# A block with one of these needs real containers, other machines, or something that the reader fills in.
-NEEDS_MORE = re.compile(r"sudo |etcd://|curl |make |\bPOD\b|\bNAME\b")
+# A block with one of these needs real containers, other machines, much time, or something that the reader fills in.
+NEEDS_MORE = re.compile(r"sudo |etcd://|curl |make |--nodes \d{3}|\bPOD\b|\bNAME\b")
 # So that they can run beside other clusters, with no image, and go on after an `up` in the foreground.
 PRELUDE = """
 pip() { :; }
