@@ -56,7 +56,9 @@ class Scheduler(Reconciler):
         self._chance = chance
         self._assumed: dict[Key, Sequence[ClaimPlugin]] = {}
         """Pods that are counted on a node before the cache shows them bound, with who has reserved for them."""
-        self.queue.rank = lambda key: -dig(self._pods.get(key), "spec", "priority", default=0)
+        self._priorities: dict[Key, int] = {}
+        """Of the pending pods."""
+        self.queue.rank = lambda key: -self._priorities.get(key, 0)
         self._resizes = "InPlacePodVerticalScalingSchedulerPreemption" in context.gates and ResizePreemption(
             context, self._cluster, self._profiles, self._budgets, self._preempt
         )
@@ -106,6 +108,7 @@ class Scheduler(Reconciler):
             return
         self._waiting.remove(key)
         self._release(key)
+        self._priorities.pop(key, None)
         cluster = self._cluster
         was, nomination = cluster.placed.get(key), cluster.withdraw(key)
         if new and new["spec"].get("nodeName") and not is_finished(new):
@@ -121,6 +124,7 @@ class Scheduler(Reconciler):
             if nominee := new["status"].get("nominatedNodeName"):
                 cluster.nominate(_on(PodInfo(key, new), nominee))
             if self._profile_of(new):
+                self._priorities[key] = new["spec"].get("priority", 0)
                 self.queue.add(key)
         if was or nomination:
             self._waiting.happened(POD_LEFT)
