@@ -12,6 +12,7 @@ from benchmarks.load import account_token, changes, create_all, deployment, fetc
 from tests.e2e.scenario import is_true, name_of
 
 PODS, MAPS = "/api/v1/namespaces/default/pods", "/api/v1/namespaces/default/configmaps"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 SECONDS, LISTED_PODS, WATCHERS = 5, 5000, 500
 
 
@@ -54,7 +55,7 @@ def requests(side):
             yield "list", median_ms(5, fetch, connection, api, "GET", f"{PODS}?resourceVersion=0")
         applied = deployment("app-SLOT", 0)
         applied["metadata"]["labels"] = {"serial": "SERIAL"}
-        path = "/apis/apps/v1/namespaces/default/deployments/app-SLOT?fieldManager=bench"
+        path = f"{DEPLOYMENTS}/app-SLOT?fieldManager=bench"
         yield "apply", requests_a_second(api, token, SECONDS, "PATCH", path, applied, "application/apply-patch+yaml")
         yield "watchers", _write_to_watchers(api)
         yield "create", requests_a_second(api, token, SECONDS, "POST", PODS, _unscheduled("new-SERIAL"))
@@ -104,7 +105,7 @@ def binding(side):
             time.sleep(0.5)
         with changes(api, PODS, fieldSelector="spec.nodeName!%3D") as events:
             started, bound = time.perf_counter(), 0
-            api.create(deployment("many", 2000))
+            api.call("POST", DEPLOYMENTS, deployment("many", 2000))
             while bound < 2000:
                 bound += next(events)["type"] == "ADDED"
             yield "bound", time.perf_counter() - started
@@ -114,7 +115,7 @@ def binding(side):
 def real_pods(side):
     def until_ready(obj, count):
         with changes(api, PODS) as events:
-            api.create(obj)
+            api.call("POST", PODS if obj["kind"] == "Pod" else DEPLOYMENTS, obj)
             ready = set()
             while len(ready) < count:
                 if is_true(pod := next(events)["object"], "Ready"):
