@@ -57,7 +57,7 @@ class Agent(Reconciler):
         capacity = capacity_of(spec, machine)
         check_reserved(capacity, spec)
         self._fields = f"spec.nodeName={spec.name}"
-        self._heartbeat = Heartbeat(context, spec, host.runtime, machine, self.hasten)
+        self._heartbeat = Heartbeat(context, spec, host.runtime, machine, commons.heartbeats, self.hasten)
         self._heartbeat.features = declared_features(context.gates, spec.config, machine, is_real=bool(host.disk))
         self.placer = placer_for(spec, host, machine, context.gates, self._revisit)
         self.workers: dict[Key, PodWorker] = {}
@@ -178,7 +178,7 @@ class Agent(Reconciler):
         self.hasten()
 
     async def reconcile(self, key: Key) -> Instant | None:
-        await self._parts.commons.take_turn()
+        await self._parts.commons.pods.take_turn()
         try:
             return await self._advance(key)
         except RuntimeFailure as error:

@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 _MOST_SHARED_BYTES = 1 << 20
 _MOST_LINK_SETS = 64
-_TURNS_AT_ONCE = 16
+_PODS_AT_ONCE, _HEARTBEATS_AT_ONCE = 16, 128
 
 
 def _own_part(layers: ChainMap[str, str]) -> object:
@@ -21,12 +21,23 @@ def _own_part(layers: ChainMap[str, str]) -> object:
     return layers.maps[0], *map(id, layers.maps[1:])
 
 
+class Pace:
+    """Lets only so many on in one round of the loop, so that a flood of them holds up nothing else."""
+
+    def __init__(self, at_once: int) -> None:
+        self._turns = asyncio.Semaphore(at_once)
+
+    async def take_turn(self) -> None:
+        await self._turns.acquire()
+        asyncio.get_running_loop().call_soon(self._turns.release)
+
+
 class Commons:
     def __init__(self) -> None:
         self._shared: dict[tuple[type, bytes], object] = {}
         self._shared_bytes = 0
         self._links: dict[tuple[int, ...], dict[str, str]] = {}
-        self._turns = asyncio.Semaphore(_TURNS_AT_ONCE)
+        self.pods, self.heartbeats = Pace(_PODS_AT_ONCE), Pace(_HEARTBEATS_AT_ONCE)
 
     def shared(self, value: _T) -> _T:
         """A recent value that is equal, if there is one, as there is for replicas. Nobody may change it afterwards."""
@@ -48,8 +59,3 @@ class Commons:
         if len(self._links) > _MOST_LINK_SETS:
             del self._links[next(iter(self._links))]
         return variables
-
-    async def take_turn(self) -> None:
-        """Lets only a few pods on in each round of the loop, so that a flood of them holds up no Lease or request."""
-        await self._turns.acquire()
-        asyncio.get_running_loop().call_soon(self._turns.release)

@@ -2,13 +2,14 @@
 
 import asyncio
 import gc
+import itertools
 import weakref
 
 import pytest
 
 from kubette.api.ids import PODS
 from kubette.base.garbage import Collector
-from kubette.node.commons import Commons
+from kubette.node.commons import Commons, Pace
 from tests.support.pods import PodView, container, pod, run_pod
 
 PROBED = container(readinessProbe={"httpGet": {"port": 80}}, livenessProbe={"httpGet": {"port": 80}})
@@ -59,6 +60,21 @@ async def test_past_the_burst_normal_events_are_dropped_and_warnings_are_not(clu
     monkeypatch.setattr("kubette.control.events.NORMAL_BURST", 0)
     plain, broken = await run_pod(cluster), await run_pod(cluster, name="broken", script={"pull-error": "true"})
     assert (plain.ready, await plain.events("Started"), bool(await broken.events("Failed"))) == (True, [], True)
+
+
+async def test_a_flood_passes_in_order_and_a_few_at_a_time():
+    pace, passed, counts = Pace(3), [], []
+
+    async def go(number):
+        await pace.take_turn()
+        passed.append(number)
+
+    flood = asyncio.gather(*map(go, range(10)))
+    while not flood.done():
+        counts.append(len(passed))
+        await asyncio.sleep(0)
+    assert passed == list(range(10))
+    assert max(later - earlier for earlier, later in itertools.pairwise(counts)) <= 3
 
 
 def test_equal_values_are_shared_until_a_mebibyte_of_others_has_come():
