@@ -11,10 +11,13 @@ import pytest
 from kubette.api.objects import Key
 from kubette.base.errors import UserError
 from kubette.base.pki import Authority, present
+from kubette.cluster.settings import Settings
+from kubette.cluster.stores import etcd_site
 from kubette.rpc.errors import RpcError
 from kubette.store.contract import Compacted, Stale, TooLarge, Unavailable, Uncertain
 from kubette.store.etcd import site
 from kubette.store.etcd import store as etcd_module
+from kubette.store.etcd.layout import below
 from kubette.store.guards import Guard, guarded
 from tests.support.etcd import Relay, etcd_cluster, etcd_store, eventually
 
@@ -266,3 +269,34 @@ async def test_a_full_etcd_over_tls_refuses_writes_and_is_given_room_again(tmp_p
             assert not isinstance(raised.value, Uncertain)
             await eventually(lambda: not store.failure)
             await store.swap("things", KEY, record.revision, thing())
+
+
+async def restore(etcd, prefix, *names):
+    async with etcd_site(Settings(**etcd.settings(prefix))) as found:
+        await found.holds_cluster()
+        await found.restore([("things", Key("default", name), thing()) for name in names], {}, 0)
+
+
+async def keys_below(etcd, prefix):
+    async with etcd_site(Settings(**etcd.settings(prefix))) as found:
+        return {each["key"].decode() for each in (await found._call("Range", below(f"{prefix}/".encode())))["kvs"]}
+
+
+@pytest.mark.parametrize("inner", ["/data", "/data/team", "/data/0123456789ab/objects/things"])
+async def test_a_restore_refuses_to_delete_a_cluster_below_it(etcd, prefix, inner):
+    await restore(etcd, prefix, "outer")
+    await restore(etcd, prefix + inner, "inner")
+    before = await keys_below(etcd, prefix)
+    with pytest.raises(UserError, match="another cluster's"):
+        await restore(etcd, prefix, "new")
+    assert await keys_below(etcd, prefix) == before
+
+
+async def test_a_restore_minds_neither_neighbours_nor_an_object_called_format(etcd, prefix, monkeypatch):
+    monkeypatch.setattr(site, "_PAGE_KEYS", 2)
+    for neighbour in ("/database", "/team/data"):
+        await restore(etcd, prefix + neighbour, "neighbour")
+    await restore(etcd, prefix, "format", "old")
+    await restore(etcd, prefix, "new")
+    names = [key.rpartition("/")[2] for key in await keys_below(etcd, prefix) if "/objects/" in key]
+    assert sorted(names) == ["neighbour", "neighbour", "new"]

@@ -8,6 +8,7 @@
 A restore fills a new generation and then switches the header, so it happens whole or not at all.
 """
 
+import re
 import secrets
 
 import msgspec
@@ -51,6 +52,16 @@ def header_key(prefix: str) -> bytes:
     return f"{prefix}/format".encode()
 
 
+def generations_of(prefix: str) -> bytes:
+    return f"{prefix}/data/".encode()
+
+
+def generation_holding(prefix: str, key: bytes) -> bytes | None:
+    """Its folder, unless the key is in none that kubette could have named."""
+    found = re.match(re.escape(generations_of(prefix)) + rb"[0-9a-f]{12}/", key)
+    return found[0] if found else None
+
+
 def below(folder: bytes) -> Message:
     """The range of the keys that start with `folder`, which ends with a slash."""
     return {"key": folder, "range_end": folder[:-1] + b"0"}
@@ -68,7 +79,7 @@ def unchanged(key: bytes, revision: int) -> Message:
 class Layout:
     def __init__(self, prefix: str, header: Header, seal: Seal) -> None:
         self.offset, self.seal = header.offset, seal
-        self.generations = f"{prefix}/data/".encode()
+        self.generations = generations_of(prefix)
         self.root = self.generations + f"{header.generation}/".encode()
         self.last, self.epoch, self._objects = self.root + b"last", self.root + b"epoch", self.root + b"objects/"
 

@@ -11,7 +11,17 @@ from kubette.base import formats
 from kubette.base.errors import UserError
 from kubette.rpc.errors import RpcError
 from kubette.rpc.messages import Message
-from kubette.store.etcd.layout import Header, Layout, below, header_key, new_id, put, unchanged
+from kubette.store.etcd.layout import (
+    Header,
+    Layout,
+    below,
+    generation_holding,
+    generations_of,
+    header_key,
+    new_id,
+    put,
+    unchanged,
+)
 from kubette.store.etcd.members import Members
 from kubette.store.etcd.space import make_room
 from kubette.store.etcd.store import PATIENCE_SECONDS, EtcdStore
@@ -19,6 +29,7 @@ from kubette.store.sealing import Seal, Secret
 
 # Within etcd's default limits on a transaction: 128 operations and 1.5 MiB.
 _BATCH_PUTS, _BATCH_BYTES = 100, 2**20
+_PAGE_KEYS = 2000
 _KEYS = "the cluster's keys"
 
 
@@ -77,13 +88,14 @@ class Site:
         with self._explaining():
             await self._switch(header, layout, [untouched], [])
         if not await self.holds_cluster():
+            await self._own_generations()
             raise UserError(f"{self} has objects but no header. It was left as it is: restore a snapshot over it")
 
     async def restore(self, objects: Iterable[tuple[str, Key, Object]], keys: Mapping[str, bytes], above: int) -> None:
         """Replace what is there. All revisions will be `above` this one, and above any that the prefix has had."""
         header, layout = self._next_generation(keys, above)
-        everything, new = below(layout.generations), below(layout.root)
-        others = [everything | {"range_end": new["key"]}, everything | {"key": new["range_end"]}]
+        # Only what was seen to be ours goes. Should failed restores have left very many, the next takes the rest.
+        new, others = below(layout.root), map(below, (await self._own_generations())[:_BATCH_PUTS])
         puts = (put(layout.path(name, key), layout.value(name, key, obj, new_id())) for name, key, obj in objects)
         with self._explaining():
             try:
@@ -95,6 +107,31 @@ class Site:
             await self._switch(header, layout, [], [{"request_delete_range": each} for each in others])
         if not (await self.holds_cluster() and self._header == header):
             raise UserError(f"{self} was changed during the restore, which did not happen")
+
+    async def _own_generations(self) -> list[bytes]:
+        """Their folders, with the one in use first. Refuses if somebody else has keys among them."""
+        folders: set[bytes] = set()
+        page = below(generations_of(self._prefix)) | {"keys_only": True, "limit": _PAGE_KEYS}
+        with self._explaining():
+            while True:
+                reply = await self._call("Range", page)
+                for key in (each["key"] for each in reply["kvs"]):
+                    if not (folder := generation_holding(self._prefix, key)) or await self._is_header(key):
+                        raise UserError(
+                            f"{self} has the key {key.decode(errors='replace')} below it, which is another cluster's "
+                            "or program's. Nothing was changed: move that one, or choose another --etcd-prefix"
+                        )
+                    folders.add(folder)
+                if not reply["more"]:
+                    break
+                page["key"] = reply["kvs"][-1]["key"] + b"\0"
+        in_use = f"/{self._header.generation if self._header else ''}/".encode()
+        return sorted(folders, key=lambda folder: not folder.endswith(in_use))
+
+    async def _is_header(self, key: bytes) -> bool:
+        """An object may have a header's name, but it starts with the id of a write."""
+        found = (await self._call("Range", {"key": key}))["kvs"] if key.endswith(header_key("")) else ()
+        return any(each["value"].startswith(b"{") for each in found)
 
     def _next_generation(self, keys: Mapping[str, bytes], above: int) -> tuple[Header, Layout]:
         old = self._header
