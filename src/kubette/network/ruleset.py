@@ -1,14 +1,20 @@
 """The smallest scripts that bring the kernel's copy of a node's table up to date."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kubette.network import table
 from kubette.network.frontends import Backend, Frontend, Protocol, Route, Routes
 from kubette.network.netlink import Network
 from kubette.network.table import TABLE, Chooser, Element
+
+_LEADING = ("guarded", "slots", "outside", "services")
+_ELEMENTS_PER_RULE = 10
+"""So many take about the room of one."""
+_Step: TypeAlias = dict[str, Element]
+"""What happens to one key of a set, by verb. No packet may find it half done."""
 
 
 class Changes(NamedTuple):
@@ -25,7 +31,7 @@ def _backends(route: Route | None) -> set[Backend]:
 class Ruleset:
     """The wanted routes, and what the kernel was last told. It does no I/O.
 
-    A transaction ends after the frontend that takes it past `most_elements`.
+    A transaction ends after the frontend that takes it past `most_elements`, or within one that goes far past that.
     """
 
     def __init__(
@@ -69,16 +75,18 @@ class Ruleset:
     def next_changes(self) -> Changes:
         """If a script fails, call `start_over`."""
         changes, script, difference = Changes([], {}), self._opening, Counter[Element]()
+        rules = 0
         for frontend in self._changed:
             (before, told, guard), route = self._told.get(frontend, (None, [], 0)), self._wanted(frontend)
             if route == before:
                 continue
-            if self._most_elements and len(difference) >= self._most_elements:
-                changes.scripts.append(script + self._statements(difference))
-                script, difference = "", Counter()
+            if self._most_elements and len(difference) + rules * _ELEMENTS_PER_RULE >= self._most_elements:
+                changes.scripts.extend(self._transactions(script, difference))
+                script, difference, rules = "", Counter(), 0
             difference.subtract(told)
             if route:
-                script += self._add_choosers(chooser for _, chooser, _ in table.choices(frontend, route))
+                chains = self._add_choosers(chooser for _, chooser, _ in table.choices(frontend, route))
+                script, rules = script + chains, rules + chains.count("\n")
                 guard = guard if before and before.sources == route.sources else next(self._guards)
                 self._told[frontend] = route, list(table.elements(frontend, route, self._choosers, guard)), guard
                 difference.update(self._told[frontend][1])
@@ -86,8 +94,9 @@ class Ruleset:
                 del self._told[frontend]
             if frontend.protocol is Protocol.UDP and (not _backends(before) or _backends(before) - _backends(route)):
                 changes.udp[frontend] = _backends(route)
-        if script := script + self._statements(difference) + (table.refusing() if self._opening else ""):
-            changes.scripts.append(script)
+        last = self._transactions(script, difference)
+        last[-1] += table.refusing() if self._opening else ""
+        changes.scripts.extend(filter(None, last))
         self._changed, self._opening = {}, ""
         return changes
 
@@ -99,19 +108,38 @@ class Ruleset:
                 script += table.chooser_chain(chooser, self._choosers[chooser])
         return script
 
-    def _statements(self, difference: Counter[Element]) -> str:
-        entries: dict[str, dict[str, list[str]]] = {"delete": {}, "add": {}}
+    def _transactions(self, script: str, difference: Counter[Element]) -> list[str]:
+        """They start with `script`. There is only one, unless a frontend is too large for that."""
+        steps: defaultdict[tuple[str, str], _Step] = defaultdict(dict)
         for element, change in difference.items():
             before = self._uses.pop(element, 0)
             if before + change:
                 self._uses[element] = before + change
             if change and not before:
-                text = f"{element.key} : {element.value}" if element.value else element.key
-                entries["add"].setdefault(element.set, []).append(text)
+                steps[element.set, element.key]["add"] = element
             elif before and not before + change:
-                entries["delete"].setdefault(element.set, []).append(element.key)
-        return "".join(
-            f"{verb} element {TABLE} {name} {{ {', '.join(texts)} }}\n"
-            for verb, sets in entries.items()
-            for name, texts in sets.items()
-        )
+                steps[element.set, element.key]["delete"] = element
+        if not (most := self._most_elements) or len(difference) <= 2 * most:
+            return [script + _statements(steps.values())]
+        ordered = sorted(steps.values(), key=_urgency)
+        parts = [_statements(ordered[at : at + most]) for at in range(0, len(ordered), most)] or [""]
+        return [script + parts[0], *parts[1:]]
+
+
+def _urgency(step: _Step) -> int:
+    """An element comes after those that it leads to, and goes before them."""
+    name = next(iter(step.values())).set[:-1]
+    rank = _LEADING.index(name) + 1 if name in _LEADING else 0
+    return rank if "add" in step else 2 * len(_LEADING) + 1 - rank
+
+
+def _statements(steps: Iterable[_Step]) -> str:
+    entries: dict[str, dict[str, list[str]]] = {"delete": {}, "add": {}}
+    for step in steps:
+        for verb, (name, key, value) in step.items():
+            entries[verb].setdefault(name, []).append(f"{key} : {value}" if value and verb == "add" else key)
+    return "".join(
+        f"{verb} element {TABLE} {name} {{ {', '.join(texts)} }}\n"
+        for verb, sets in entries.items()
+        for name, texts in sets.items()
+    )

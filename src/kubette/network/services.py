@@ -17,7 +17,7 @@ from kubette.network.settings import NetworkSettings
 _TABLE = Key("", "nftables")
 _ZONE = "topology.kubernetes.io/zone"
 # Only the machine's root may enlarge the buffer that a transaction has to fit in.
-_MOST_ELEMENTS_WITHOUT_ROOT = 800
+MOST_ELEMENTS_WITHOUT_ROOT = 800
 
 
 def place_of(node: Object) -> Place:
@@ -36,7 +36,7 @@ class ServiceProxy(Reconciler):
     def __init__(self, context: Context, node: str, namespace: NetworkNamespace, settings: NetworkSettings) -> None:
         super().__init__(context)
         self._place, self._namespace = Place(node, routes_loopback=not settings.shares_host), namespace
-        most_elements = _MOST_ELEMENTS_WITHOUT_ROOT if os.geteuid() else None
+        most_elements = MOST_ELEMENTS_WITHOUT_ROOT if os.geteuid() else None
         self._ruleset = Ruleset(settings.service_cidrs, settings.pod_cidrs, most_elements)
         self._services = self.informers[SERVICES]
         self._slices = self.informers[ENDPOINT_SLICES].index(service_of)

@@ -15,7 +15,7 @@ from kubette.network.policy.model import Member, Policy, Rule
 _TABLE = f"inet {POLICY_TABLE}"
 _ADDRESS, _PAIR, _PORT = "{0}", "{0} . {0}", "{0} . inet_proto . inet_service"
 _OWN_END, _FAR_END = {"ingress": "daddr", "egress": "saddr"}, {"ingress": "saddr", "egress": "daddr"}
-_ELEMENTS_PER_LINE = 20
+_ELEMENTS_PER_LINE, _RANGES_PER_LINE = 20, 8
 
 
 class _Element(NamedTuple):
@@ -87,7 +87,7 @@ class _Compiled:
         if rule.peers:
             self.sets |= _sets(f"{name}_peers")
             yield from _in_both(f"{{ip}} {end} @{name}_peers{{v}} {verdict}")
-        for network, exceptions in rule.blocks:
+        for number, (network, exceptions) in enumerate(rule.blocks):
             field = f"{NFT_FAMILIES[network.version]} {end}"
             # nft refuses a set whose ranges overlap.
             widest: list[str] = []
@@ -96,8 +96,14 @@ class _Compiled:
                 if int(each.broadcast_address) > reached:
                     widest.append(str(each))
                     reached = int(each.broadcast_address)
-            outside = f" {field} != {{ {', '.join(widest)} }}" if widest else ""
-            yield f"{field} {network}{outside} {verdict}"
+            # No line may be long, as transactions are cut only between lines.
+            parts = [", ".join(widest[at : at + _RANGES_PER_LINE]) for at in range(0, len(widest), _RANGES_PER_LINE)]
+            if len(parts) > 1:
+                self.chains[f"{name}_block{number}"] = [*(f"{field} {{ {part} }} return" for part in parts), verdict]
+                yield f"{field} {network} jump {name}_block{number}"
+            else:
+                outside = f" {field} != {{ {parts[0]} }}" if parts else ""
+                yield f"{field} {network}{outside} {verdict}"
 
     def additions(self) -> Iterator[str]:
         yield from (f"add set {_TABLE} {name} {{ type {kind}; }}" for name, kind in self.sets.items())
