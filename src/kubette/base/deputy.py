@@ -1,19 +1,21 @@
 """Work on files that belong to subordinate ids, which their user can touch only as root of a user namespace."""
 
+import atexit
 import errno
 import os
-import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from kubette.base.subordinate import USERS, enter_user_namespace, is_rootless, own_ranges
+from kubette.base.trees import remove_sparing_mounts
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -130,16 +132,32 @@ def _answer(line: socket.socket, refusal: OSError | None) -> None:
 
 
 def remove_tree(path: Path, *, ignore_errors: bool = False) -> None:
-    """As shutil.rmtree, also where containers have left files of their own users."""
+    """All but what is mounted in it, also where containers have left files of their own users."""
     with suppress(*[OSError] * ignore_errors):
         try:
-            shutil.rmtree(path)
-        except OSError:
-            if not (is_rootless() and os.path.lexists(path) and own_ranges(USERS)):
-                shutil.rmtree(path, ignore_errors=ignore_errors)
-                return
-            with Deputy() as deputy:
-                deputy.call(shutil.rmtree, path, ignore_errors=ignore_errors)
+            remove_sparing_mounts(path)
+        except OSError as error:
+            if not (is_rootless() and os.path.lexists(path)):
+                raise
+            try:
+                with Deputy() as deputy:
+                    deputy.call(remove_sparing_mounts, path)
+            except OSError:
+                if own_ranges(USERS):
+                    raise
+                raise error from None  # This user may have no user namespaces at all.
+
+
+@contextmanager
+def temporary_directory(prefix: str | None = None, parent: Path | None = None) -> Iterator[Path]:
+    """As tempfile's, for one in which something may come to be mounted."""
+    path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    atexit.register(remove := partial(remove_tree, path, ignore_errors=True))
+    try:
+        yield path
+    finally:
+        atexit.unregister(remove)
+        remove()
 
 
 def move(path: Path, target: Path) -> None:

@@ -12,7 +12,6 @@ A simulated node has 8 CPUs, 32Gi of memory and room for 110 pods. Its container
 """
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -23,7 +22,7 @@ from kubette.api.dialer import NodeEndpoint
 from kubette.api.ids import NODES
 from kubette.api.objects import Key, Object
 from kubette.api.status import AlreadyExists, ApiError
-from kubette.base.deputy import Deputy
+from kubette.base.deputy import Deputy, temporary_directory
 from kubette.base.errors import UserError
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
@@ -268,7 +267,7 @@ async def _in_batches(job: Callable[[NodeSpec], Awaitable[None]], specs: Sequenc
 def _real_host(runtime: Runtime, name: str, data_dir: Path | None, stack: AsyncExitStack) -> "Host":
     from kubette.node.real_host import RealHost
 
-    root = DataDir(data_dir).volumes if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    root = DataDir(data_dir).volumes if data_dir else stack.enter_context(temporary_directory())
     disk = disk_at(root / name)
     stack.callback(disk.close)
     return RealHost(runtime, stack.enter_context(Deputy()).acting_for(disk, but=["pods"]))

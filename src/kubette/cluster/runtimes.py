@@ -2,14 +2,13 @@
 
 import logging
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubette.base.deputy import remove_tree
+from kubette.base.deputy import remove_tree, temporary_directory
 from kubette.base.netns import NodeNetwork
 from kubette.base.tasks import Tasks
 from kubette.cluster.addresses import local_address
@@ -45,7 +44,7 @@ async def real_runtimes(
         wanted = bool(names) and settings.runtime != "simulated"
         runtimes: dict[str, Started] = {}
         if settings.data_dir or wanted or settings.image_archives:
-            data_dir = DataDir(settings.data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            data_dir = DataDir(settings.data_dir or stack.enter_context(temporary_directory()))
             images = ImageStore(data_dir.images, settings.registries.access(data_dir.hosts, site.clock))
             for archive in settings.image_archives:
                 await images.load_archive(archive)

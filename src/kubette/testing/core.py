@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from kubette.api.objects import Key, name_of, namespace_of
 from kubette.api.status import ApiError
+from kubette.base.deputy import temporary_directory
 from kubette.base.errors import UserError
 from kubette.cluster.settings import Settings
 from kubette.node.oci.support import Unavailable
@@ -94,7 +94,7 @@ class Core:
         with ExitStack() as stack:
             if (site := self._shared_site) is None:
                 stack.callback((site := Site()).close)
-            self._directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=site.directory)))
+            self._directory = stack.enter_context(temporary_directory(parent=site.directory))
             options = self._options
             if self._kubelet_fields is not None:
                 header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}

@@ -2,17 +2,16 @@
 
 import asyncio
 import concurrent.futures
-import tempfile
 import threading
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import Any, TypeVar
 
 from kubette.api.status import ServiceUnavailable
 from kubette.apiserver import web
 from kubette.apiserver.listener import Answering, listening
 from kubette.apiserver.responses import error_response
+from kubette.base.deputy import temporary_directory
 from kubette.base.tasks import new_loop
 from kubette.cluster.keys import load_keys
 from kubette.cluster.kubeconfig import write_kubeconfig
@@ -33,7 +32,7 @@ class Site:
         """No cluster here has used a later one."""
         self.bases: dict[str, Snapshot] = {}
         self._stack, self._closing = AsyncExitStack(), asyncio.Event()
-        self.directory = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="kubette-")))
+        self.directory = self._stack.enter_context(temporary_directory("kubette-"))
         self.kubeconfig = self.directory / "kubeconfig"
         self._bound = self._stack.enter_context(bind(0))
         self.port: int = self._bound.getsockname()[1]

@@ -1,5 +1,6 @@
 """Starting, stopping and crashing a real node."""
 
+import asyncio
 import json
 import os
 import select
@@ -14,6 +15,7 @@ import pytest
 from kubette.base.errors import UserError
 from kubette.cluster.real_nodes import stop_other_nodes
 from kubette.node.oci.helper import cgroups as helper_cgroups
+from kubette.node.oci.sandbox import erase_sandbox
 from kubette.node.runtime import DnsConfig, RuntimeFailure
 from tests.support.clusters import wait_until
 from tests.support.containers import cgroups_of, nodes, processes_in, processes_under
@@ -180,3 +182,27 @@ def test_on_cgroup_v2_without_controllers_containers_run_and_limits_are_refused(
     command = [require("unshare"), "--mount", "--cgroup", "sh", "-c", script, "sh", sys.executable, "-c", ON_V2]
     run = subprocess.run([*command, tmp_path, store], cwd=ROOT, capture_output=True, text=True)
     assert run.stdout.startswith("1\nTrue\ncannot enforce the memory limit"), run.stdout + run.stderr
+
+
+async def test_a_mount_that_was_not_taken_down_keeps_its_files(tmp_path, node):
+    (volume := tmp_path / "volume").mkdir()
+    (volume / "precious").write_text("kept")
+    container = await node.start("true")
+    helper = node.runtime._helper
+    bundle = helper.directory / "containers" / container
+    await helper.call("bind", source=volume, target=bundle / "forgotten")
+    await node.runtime.remove_container(container)
+    assert not bundle.exists()
+    assert (volume / "precious").read_text() == "kept"
+
+
+async def test_a_pause_process_without_a_record_ends_whichever_program_made_it(node):
+    require("crun")
+    require("runc")
+    await node.pod("shared", share_process_namespace=True, runtime_handler="runc")
+    (directory,) = node.runtime._helper.directory.glob("sandboxes/*")
+    # As the take-over does, which knows no handler if the crash came before the record.
+    await asyncio.wait_for(erase_sandbox(node.runtime._node, directory), 20)
+    node.runtime._sandboxes.clear()
+    assert not directory.exists()
+    assert not processes_under(directory)

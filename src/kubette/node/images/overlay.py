@@ -6,7 +6,6 @@ container would see them. That is what keeps every entry inside its root.
 
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubette.base.subordinate import change_owner, in_user_namespace
+from kubette.base.trees import remove_sparing_mounts
 from kubette.node.images.errors import ImageError
 
 MAX_DEPTH = 256
@@ -149,7 +149,7 @@ class Directory:
         path = self.path / name
         if status := _status(path):
             if stat.S_ISDIR(status.st_mode):
-                shutil.rmtree(path)
+                remove_sparing_mounts(path)
             else:
                 path.unlink()
         return path

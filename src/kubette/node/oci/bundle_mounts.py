@@ -56,5 +56,4 @@ class BundleMounts:
 
     async def remove(self) -> None:
         await self._helper.call("unstage", bundle=self._bundle)
-        # No pin may stay: removing the bundle would then remove the files of a volume.
         await self._helper.call("unmount", targets=[self._bundle / "rootfs", *self._bundle.glob("pin-*")])

@@ -222,4 +222,4 @@ async def erase_container(node: Node, bundle: Path) -> None:
     """Remove a container, however far it was made."""
     records.forget(bundle)
     await node.release(bundle)
-    await node.helper.run(["rm", "-rf", bundle])
+    await node.erase(bundle)

@@ -19,6 +19,7 @@ from kubette.node.oci.support import find_program
 from kubette.node.runtime import ExecResult, ExecTimeout, RuntimeFailure
 
 _PROGRAMS = ("crun", "runc")
+_MAKER = "made-by"
 MAX_EXEC_OUTPUT = 1 << 20
 """Of each stream. The rest is dropped."""
 
@@ -42,6 +43,7 @@ class Engine:
 
     async def create(self, bundle: Path, stdio: ContainerStdio) -> None:
         """Have conmon make the container's process, which then waits for `start`."""
+        (bundle / _MAKER).write_text(self._runtime)
         options: dict[str, str | Path] = {
             "api-version": "1",
             "cid": bundle.name,
@@ -97,7 +99,11 @@ class Engine:
     async def delete(self, bundle: Path) -> None:
         """Kill what is left of the container, and remove its cgroup."""
         if (self.state / bundle.name).exists():
-            await self._run("delete", "--force", bundle.name)
+            # Neither program can read the other's state, and a crash may leave no other record of the handler.
+            maker = self._runtime
+            with suppress(FileNotFoundError):
+                maker = find_program(Path((bundle / _MAKER).read_text()).name) or maker
+            await self._helper.run([maker, "--root", self.state, "delete", "--force", bundle.name])
 
     @contextmanager
     def _exec_command(self, bundle: Path, process: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager
@@ -11,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from kubette.api.streams import Console
 from kubette.base.clock import Clock
-from kubette.base.deputy import Deputy
+from kubette.base.deputy import Deputy, remove_tree
 from kubette.base.netns import PodNetwork, connected_socket
 from kubette.base.tasks import Tasks, Turns
 from kubette.node.health.linux import machine_stats
@@ -83,7 +82,8 @@ class OciRuntime:
         clock: Clock,
         cdi: Sequence[Path] = (),
     ) -> None:
-        self._node = Node(helper, engine, NodeCgroups(helper.cgroups), abilities, clock, Tasks(), self._exited, cdi)
+        self._deputy, cgroups = Deputy(), NodeCgroups(helper.cgroups)
+        self._node = Node(helper, engine, cgroups, abilities, clock, Tasks(), self._exited, self._deputy, cdi)
         self._helper = helper
         self._network = network
         self._images = images
@@ -96,7 +96,6 @@ class OciRuntime:
         self._watcher = FileWatcher()
         self.files = OciFiles(helper, self._containers.values)
         self._processes = ProcessCounter(helper)
-        self._deputy = Deputy()
 
     @classmethod
     @asynccontextmanager
@@ -123,7 +122,7 @@ class OciRuntime:
     async def _take_over(self) -> None:
         helper = self._helper
         if not helper.adopted:
-            shutil.rmtree(self._node.engine.state, ignore_errors=True)  # Its process ids now mean other processes.
+            remove_tree(self._node.engine.state, ignore_errors=True)  # Its process ids now mean other processes.
         for directory in helper.directory.glob("sandboxes/*"):
             if record := records.load(directory):
                 self._sandboxes[directory.name] = Sandbox.restore(self._node, self._network, directory, record)

@@ -183,4 +183,4 @@ async def erase_sandbox(node: Node, directory: Path) -> None:
     """Remove a sandbox that has no containers, however far it was set up."""
     records.forget(directory)
     await _release(node, directory)
-    await node.helper.run(["rm", "-rf", directory])
+    await node.erase(directory)

@@ -1,7 +1,6 @@
 """Where a real node keeps its pods' volumes."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -157,4 +156,4 @@ class Disk:
             spared = directory / CSI_VOLUMES
             beside = {*directory.glob("*"), *spared.parent.glob("*")} - {spared, spared.parent}
             for path in beside if spared.exists() else [directory]:
-                shutil.rmtree(path, ignore_errors=True)
+                remove_tree(path, ignore_errors=True)

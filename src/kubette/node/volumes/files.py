@@ -1,7 +1,6 @@
 """File operations on volumes, which containers may be changing at the same time."""
 
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from kubette.base.sub_paths import place_within
 from kubette.base.subordinate import change_owner
+from kubette.base.trees import remove_sparing_mounts
 from kubette.node.references import ConfigError
 from kubette.node.volumes.sources import File
 
@@ -58,7 +58,7 @@ def replace_files(directory: Path, files: Mapping[str, File], group: int | None)
         with suppress(FileExistsError):
             (directory / name).symlink_to(f"{_CURRENT}/{name}")
     for stale in [each for each in directory.iterdir() if each.name not in (*visible, _CURRENT, version.name)]:
-        stale.unlink() if stale.is_symlink() else shutil.rmtree(stale)
+        stale.unlink() if stale.is_symlink() else remove_sparing_mounts(stale)
 
 
 def _files_in(directory: Path) -> dict[str, tuple[bytes, int]]:
