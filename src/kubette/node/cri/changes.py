@@ -1,12 +1,12 @@
 """Makes and ends sandboxes and containers. Each method needs the turn of the pod that it changes."""
 
 import asyncio
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from kubette.base.clock import Clock
+from kubette.base.deputy import remove_tree
 from kubette.node.cri import messages
 from kubette.node.cri.inventory import Container, Inventory, Sandbox
 from kubette.node.cri.link import About, Link, Unanswered
@@ -103,12 +103,12 @@ class Changes:
         records.forget(directory)
         for mounts in directory.glob("mounts/*"):
             self._system.release_mounts(mounts)
-        shutil.rmtree(directory, ignore_errors=True)
+        remove_tree(directory, ignore_errors=True)
 
     def _erase_mounts(self, directory: Path) -> None:
         if directory.exists():
             self._system.release_mounts(directory)
-            shutil.rmtree(directory)
+            remove_tree(directory)
 
     async def create_container(self, sandbox: Sandbox, config: ContainerConfig, image: ImageStatus) -> str:
         pod, sandbox_id = sandbox.config, sandbox.status.id
@@ -132,7 +132,9 @@ class Changes:
         status = ContainerStatus(
             made, sandbox_id, config.name, config.attempt, config.image, image.id, "created", self._clock.now()
         )
-        self._inventory.containers[made] = Container(sandbox, status._replace(annotations=config.annotations))
+        self._inventory.containers[made] = Container(
+            sandbox, status._replace(annotations=config.annotations), config.tty
+        )
         return made
 
     async def start_container(self, container: Container) -> None:

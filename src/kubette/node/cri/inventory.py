@@ -6,9 +6,9 @@ from pathlib import Path
 
 from kubette.base.clock import Clock
 from kubette.node.cri import messages
-from kubette.node.cri.link import Link
+from kubette.node.cri.link import Link, Unanswered
 from kubette.node.oci import records
-from kubette.node.runtime import ContainerStatus, NotFound, SandboxConfig, SandboxStatus
+from kubette.node.runtime import ContainerStatus, NotFound, RuntimeFailure, SandboxConfig, SandboxStatus
 from kubette.rpc.messages import Message
 
 _PROGRESS = ("created", "running", "exited")
@@ -35,8 +35,8 @@ class Sandbox:
 
 
 class Container:
-    def __init__(self, sandbox: Sandbox, status: ContainerStatus) -> None:
-        self.sandbox, self.status = sandbox, status
+    def __init__(self, sandbox: Sandbox, status: ContainerStatus, tty: bool | None) -> None:
+        self.sandbox, self.status, self.tty = sandbox, status, tty
         self.log = sandbox.logs / messages.log_path(status.name, status.attempt)
         self.exited, self.log_is_steady = asyncio.Event(), asyncio.Event()
         self.log_is_steady.set()
@@ -86,7 +86,8 @@ class Inventory:
                 spare.append(directory)
         for listed in containers.values():
             if sandbox := self.sandboxes.get(listed["pod_sandbox_id"]):
-                self.containers[listed["id"]] = Container(sandbox, await self._ask(listed["id"], sandbox))
+                found = await self._ask(listed["id"], sandbox)
+                self.containers[listed["id"]] = Container(sandbox, found, messages.has_terminal(listed))
         return spare
 
     async def _ask(self, container_id: str, sandbox: Sandbox) -> ContainerStatus:
@@ -97,8 +98,14 @@ class Inventory:
         if container.status.state != "exited":
             try:
                 self._advance(container, await self._ask(container.status.id, container.sandbox))
-            except NotFound:
+            except RuntimeFailure as error:
+                if isinstance(error, Unanswered) or not (isinstance(error, NotFound) or await self._is_lost(container)):
+                    raise
                 self.declare_ended(container, 137, "ContainerStatusUnknown", "The runtime has lost the container")
+
+    async def _is_lost(self, container: Container) -> bool:
+        """CRI promises an error for a container that is not there, but no particular code."""
+        return container.status.id not in (await self.listed())[1]
 
     def declare_ended(self, container: Container, code: int, reason: str, message: str) -> None:
         """For an end of which the runtime has no record."""

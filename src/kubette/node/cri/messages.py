@@ -19,6 +19,8 @@ from kubette.rpc.messages import Message
 OWNER_LABEL = "dev.kubette.node"
 """Others may use the runtime too. A node touches only what has this label, with its own value."""
 UID_LABEL = "io.kubernetes.pod.uid"
+TTY_LABEL = "dev.kubette.tty"
+"""An attach has to say whether the container has a terminal, which no status tells."""
 NANOS = 10**9
 
 _PROPAGATION = {"None": "PRIVATE", "HostToContainer": "HOST_TO_CONTAINER", "Bidirectional": "BIDIRECTIONAL"}
@@ -60,7 +62,7 @@ def container_message(config: ContainerConfig, pod: SandboxConfig, owner: str, i
         "working_dir": config.working_dir,
         "envs": [{"key": name, "value": value} for name, value in config.env.items()],
         "devices": [device._asdict() for device in config.devices],
-        "labels": {**_labels(pod, owner), "io.kubernetes.container.name": config.name},
+        "labels": {**_labels(pod, owner), "io.kubernetes.container.name": config.name, TTY_LABEL: str(config.tty)},
         "CDI_devices": [{"name": name} for name in config.cdi_devices],
         "annotations": {**config.annotations, **cdi},
         "log_path": log_path(config.name, config.attempt),
@@ -94,6 +96,11 @@ def require_features(config: ContainerConfig, pod: SandboxConfig, runtime: About
     }
     if setting := next((name for name, lacks in lacking.items() if lacks), None):
         raise RuntimeFailure(f"cannot enforce {setting}: {runtime.name} {runtime.version} lacks the feature")
+
+
+def has_terminal(container: Message) -> bool | None:
+    """None for one that was made without the label."""
+    return {"True": True, "False": False}.get(container["labels"].get(TTY_LABEL))
 
 
 def state_of(container: Message) -> ContainerState:

@@ -238,7 +238,8 @@ class CriRuntime(CriImages):
         return await streaming.converse(reply["url"], wanted, console)
 
     async def attach(self, container_id: str, console: Console) -> None:
-        wanted = streaming.wanted_streams(console, tty=console.stdio.tty)
+        tty = self._inventory.container(container_id).tty
+        wanted = streaming.wanted_streams(console, tty=console.stdio.tty if tty is None else tty)
         reply = await self._link.call("Attach", {"container_id": container_id, **wanted})
         await streaming.converse(reply["url"], wanted, console)
 
