@@ -7,7 +7,7 @@ from kubette.api.checks import Rule, fields
 from kubette.api.ids import ResourceId
 from kubette.api.objects import Key, Object
 from kubette.control.reconciler import Context
-from kubette.scheduler.nodes import Aspect, NodeInfo
+from kubette.scheduler.nodes import Aspect, NodeInfo, itself
 from kubette.scheduler.pods import PodInfo
 from kubette.scheduler.state import ClusterState
 from kubette.scheduler.topology import Census
@@ -77,7 +77,7 @@ class Plugin:
 
     def aspects(self, pod: Candidate) -> Iterable[Aspect | Census]:
         """Of the nodes that are alike in these, `filter` and `score` are asked about one only."""
-        return ()
+        return (itself,)
 
     def filter(self, pod: Candidate) -> NodeFilter | None:
         """A test of nodes for this pod, good until the cluster's state changes. None if any node will do."""
@@ -93,6 +93,9 @@ class LocalPlugin(Plugin):
 
     They are asked about every node: only `score` needs aspects.
     """
+
+    def aspects(self, pod: Candidate) -> Iterable[Aspect | Census]:
+        return ()
 
     def signature(self, pod: Candidate) -> object:
         """All that they read of the pod, as JSON data."""

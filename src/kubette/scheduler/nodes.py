@@ -63,3 +63,8 @@ class NodeInfo:
 
 Aspect: TypeAlias = Callable[[NodeInfo], Hashable]
 """Tells nodes apart. Its answer may change only with the node's version, and equal aspects give equal answers."""
+
+
+def itself(node: NodeInfo) -> NodeInfo:
+    """The aspect in which no two nodes are alike."""
+    return node

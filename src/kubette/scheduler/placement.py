@@ -10,7 +10,7 @@ import msgspec
 from kubette.api.objects import controller_of
 from kubette.scheduler.fitting import Filters, Fitting, Hopeless, Refusal
 from kubette.scheduler.framework import Candidate, ClaimPlugin, LocalPlugin, Plugin, Rejection, rejection
-from kubette.scheduler.nodes import NodeInfo
+from kubette.scheduler.nodes import NodeInfo, itself
 from kubette.scheduler.ranking import Group, Ranking, distinctions
 from kubette.scheduler.recent import Recent
 from kubette.scheduler.state import REMEMBERED_CHANGES, ClusterState
@@ -57,10 +57,6 @@ def explain(node_count: int, rejections: Mapping[Rejection, int], overall: str =
     return f"0/{node_count} nodes are available: {overall or counted}."
 
 
-def _itself(node: NodeInfo) -> NodeInfo:
-    return node
-
-
 class Profile:
     """The plugins that schedule the pods of one schedulerName."""
 
@@ -82,7 +78,8 @@ class Profile:
         self._wide = [plugin for plugin in filters if not isinstance(plugin, LocalPlugin)]
         self._wide_without_claims = [plugin for plugin in self._wide if not isinstance(plugin, ClaimPlugin)]
         self._signing = list(dict.fromkeys([*self._local, *(plugin for plugin, _ in self._raters)]))
-        self._comparing = list(dict.fromkeys([*self._wide_without_claims, *(plugin for plugin, _ in scorers)]))
+        self._weighing = [(plugin, weight) for plugin, weight in scorers if type(plugin).score is not Plugin.score]
+        self._comparing = list(dict.fromkeys([*self._wide_without_claims, *(plugin for plugin, _ in self._weighing)]))
         self._fittings: Recent[bytes, Fitting] = Recent(_MOST_FITTINGS)
         self._rankings: Recent[Hashable, Ranking] = Recent(_MOST_RANKINGS)
         self._layout, self._next_node = cluster.layout, 0
@@ -100,7 +97,7 @@ class Profile:
         for plugin in self._local:
             if (names := plugin.only_nodes(pod)) is not None:
                 nodes = [known[name] for name in sorted(names) if name in known]
-                ranking = Ranking(self.cluster, nodes, 0, self._new_fitting(pod), [_itself])
+                ranking = Ranking(self.cluster, nodes, 0, self._new_fitting(pod), [itself])
                 groups = ranking.search(len(nodes), {}, refusal)
                 left_out = rejection(f"node(s) didn't satisfy plugin(s) [{plugin.name}]", final=True)
                 refusals[Refusal(plugin, left_out)] = len(known) - len(nodes)
@@ -160,7 +157,7 @@ class Profile:
         cluster, fitting = self.cluster, self.fitting(pod)
         nodes = cluster.node_list()
         wanted = max(_ENOUGH_NODES, len(nodes) * (self._percentage or max(5, 50 - len(nodes) // 125)) // 100)
-        read = [_itself] if pod.has_claims else [each for plugin in self._comparing for each in plugin.aspects(pod)]
+        read = [itself] if pod.has_claims else [each for plugin in self._comparing for each in plugin.aspects(pod)]
         aspects, exceptions = distinctions(read)
         # Taken out, so that a search that fails half-way leaves nothing behind.
         ranking = self._rankings.pop(name := (fitting, *aspects), None)
@@ -180,7 +177,7 @@ class Profile:
         if len(groups) == 1:
             return runs
         sample = {nodes[run[0]]: group.size for run, group in zip(runs, groups, strict=True)}
-        for plugin, weight in self.scorers:
+        for plugin, weight in self._weighing:
             if scores := plugin.score(pod, sample):
                 totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
         best = max(totals)

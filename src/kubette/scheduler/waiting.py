@@ -82,8 +82,7 @@ class Waiting:
             self._release([happening])
             return
         if not self._gathered:
-            label = "pods that wait for another try"
-            self._clock.count(self._tasks.spawn(self._release_after_pause(), label), label)
+            self._tasks.spawn(self._release_after_pause(), "pods that wait for another try")
         self._gathered[happening] = None
 
     async def _release_after_pause(self) -> None:
