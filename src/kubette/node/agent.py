@@ -201,7 +201,7 @@ class Agent(Reconciler):
         wake = await worker.step(pod)
         # As a kubelet's reports do, the first one skips a state that is already over.
         if is_first_turn and await worker.starts_at_once():
-            return None
+            wake = await worker.step(self._pod(key))
         try:
             await self._conclude(key, worker)
             await self._mirror(key)

@@ -67,7 +67,7 @@ class Containers:
 
     @property
     def has_news(self) -> bool:
-        return any(job.task.done() for job in self._jobs.values())
+        return any(task.done() and not (task.cancelled() or task.exception()) for task, _ in self._jobs.values())
 
     @property
     def is_idle(self) -> bool:
@@ -176,6 +176,8 @@ class Containers:
         def finished(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
                 self._set_back(slot, Waiting("RunContainerError", repr(error)))
+            elif task not in (each.task for each in self._jobs.values()):
+                return  # A step has retired it, and so has seen what it did.
             self._changed()
 
         task = self._parts.tasks.spawn(job, label)

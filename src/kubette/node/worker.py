@@ -122,7 +122,7 @@ class PodWorker:
         return self._facts._replace(slots=slots)
 
     async def starts_at_once(self) -> bool:
-        """Whether a start that the last step began took no time. Another step has then been asked for."""
+        """Whether a start that the last step began took no time."""
         if not (self._containers and self._containers.starting):
             return False
         await asyncio.sleep(0)
