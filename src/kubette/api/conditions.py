@@ -14,8 +14,8 @@ def is_true(obj: Object, kind: str) -> bool:
 
 
 def find_condition(status: Object, kind: str) -> Object | None:
-    found: Object
-    for found in status.get("conditions") or ():
+    conditions: list[Object] = status.get("conditions") or []
+    for found in conditions:
         if found.get("type") == kind:
             return found
     return None
