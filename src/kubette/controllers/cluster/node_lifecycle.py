@@ -33,6 +33,7 @@ class NodeLifecycle(Reconciler):
         super().__init__(context)
         self._nodes, self._pods = self.informers[NODES], self.informers[PODS]
         self._health, self._pods_by_node = self._nodes.index(by_health), self._pods.index(by_node)
+        self._in_zone = self._nodes.index(lambda node: (zone_of(node),))
         # By this controller's own clock, since that of a node may be wrong.
         self._last_heard: dict[Key, Instant] = {}
         self._renewing: set[Key] = set()
@@ -77,6 +78,9 @@ class NodeLifecycle(Reconciler):
             self._paces |= paces
             for other in self._unready:
                 self.queue.add(other)
+        if old and not self._in_zone.count(zone := zone_of(old)):
+            self._paces.pop(zone, None)
+            self._last_eviction.pop(zone, None)
 
     def _pace(self, zone: str | None) -> float | None:
         """Seconds between the evictions of a zone's nodes, or None while there are none. No zone is the cluster."""
