@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -152,12 +151,9 @@ class NodePorts(LocalPlugin):
         return test if ports else None
 
 
-class _SizeOf(NamedTuple):
-    image: str
-
-    def __call__(self, node: NodeInfo) -> int:
-        size: int = node.images.get(self.image, 0)
-        return size
+@functools.lru_cache(maxsize=256)
+def _size_of(image: str) -> Aspect:
+    return lambda node: node.images.get(image, 0)
 
 
 def _images(pod: Candidate) -> list[str]:
@@ -173,7 +169,7 @@ class ImageLocality(Plugin):
 
     def aspects(self, pod: Candidate) -> Iterable[Aspect]:
         stocked = self.cluster.nodes_with_image
-        return [_SizeOf(image) for image in _images(pod) if image in stocked] if stocked else ()
+        return [_size_of(image) for image in _images(pod) if image in stocked] if stocked else ()
 
     def score(self, pod: Candidate, nodes: Sample) -> Sequence[int] | None:
         stocked = self.cluster.nodes_with_image
