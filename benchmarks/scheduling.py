@@ -29,7 +29,7 @@ from kubette.api.objects import key_of
 from kubette.cluster.data_dir import DataDir
 from kubette.rules.affinity import REQUIRED
 from kubette.store.sqlite import SqliteStore
-from tests.support.clusters import kubette_up
+from tests.support.clusters import kubette_up, wait_until
 from tests.support.rest import Rest
 
 HOST, ZONE, REGION = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
@@ -75,8 +75,9 @@ def originals(api, namespaces):
     status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
     node = api.call("POST", "/api/v1/nodes", {"metadata": {"name": "original"}, "status": status})
     create_all(api, "/api/v1/namespaces", [{"metadata": {"name": name}} for name in namespaces[1:]])
-    while api.send("GET", "/api/v1/namespaces/default/serviceaccounts/default").code != 200:
-        time.sleep(0.01)
+    # A full cluster has Deployments. Their controllers would otherwise start late, and read all pods once more.
+    api.create(deployment("original", 0))
+    wait_until(lambda: api.list("replicasets.apps") and api.list("serviceaccounts"), "the controllers")
     pod = api.call("POST", PATH, {"metadata": {"name": "original"}, "spec": pod_spec(nodeName="original")})
     api.call("DELETE", f"{PATH}/original")
     api.call("DELETE", "/api/v1/nodes/original")
@@ -156,7 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--placed", type=int, default=150_000, help="how many pods are placed already")
-    parser.add_argument("--pods", type=int, default=3000, help="how many to place in each case: one a node at most")
+    parser.add_argument("--pods", type=int, default=2000, help="how many to place in each case: one a node at most")
     parser.add_argument("--case", action="append", choices=CASES, help="only this one; may repeat")
     flags, missed, started = parser.parse_args(), False, time.perf_counter()
     count, cases = min(flags.pods, flags.nodes), flags.case or CASES
