@@ -3,7 +3,7 @@
 from collections import defaultdict
 from types import SimpleNamespace
 
-from kubette.api.ids import POD_DISRUPTION_BUDGETS
+from kubette.api.ids import POD_DISRUPTION_BUDGETS, SERVICES
 from kubette.api.objects import key_of
 from kubette.api.replies import Document
 from kubette.control.cache import Cache
@@ -49,6 +49,7 @@ class Offline:
             self.state.place(candidate(each).info)
 
     def store(self, resource, obj):
+        obj = {"kind": "Service" if resource == SERVICES else "PodDisruptionBudget", **obj}
         self.caches[resource].store(key_of(obj), Document.of(obj))
 
     def schedule(self, obj, chance):

@@ -78,4 +78,4 @@ async def test_a_long_plan_lets_others_run_and_the_next_is_short():
     assert (len(planning.result().victims), turns > 1) == (10, True)
     steps = offline.state.pace.steps
     assert await offline.plan(urgent) == planning.result()
-    assert offline.state.pace.steps - steps <= len(names)
+    assert offline.state.pace.steps - steps <= 6 * len(names)

@@ -53,6 +53,10 @@ class Term(NamedTuple):
     required: bool
 
     @property
+    def attracts(self) -> bool:
+        return self.required and self.weight > 0
+
+    @property
     def repels(self) -> bool:
         return self.required and self.weight < 0
 

@@ -83,6 +83,8 @@ class Preemption:
     def __init__(self, profile: Profile, pod: Candidate, budgets: Budgets) -> None:
         self._profile, self._cluster, self._pod, self._budgets = profile, profile.cluster, pod, budgets
         self._priority = pod.needs.priority
+        self._needs_company = any(term.attracts for term in pod.needs.terms)
+        """Otherwise a filter that lets it onto a node does so all the more with fewer pods there."""
 
     async def plan(self, failure: NoNode, nominee: str) -> Plan | NoPlan:
         cluster = self._cluster
@@ -110,10 +112,10 @@ class Preemption:
 
     async def _best(self, nodes: Iterable[NodeInfo], rejections: Counter[Rejection]) -> Plan | None:
         cluster, fitting = self._cluster, self._profile.fitting(self._pod)
-        is_local, version = self._is_local(), cluster.version
+        version = cluster.version
         plans: list[Plan] = []
         for node in nodes:
-            if isinstance(outcome := self._outcome(fitting, node, is_local), Plan):
+            if isinstance(outcome := self._outcome(fitting, node), Plan):
                 plans.append(outcome)
                 if len(plans) >= _ENOUGH_PLANS and not outcome.broken_budgets:
                     break
@@ -122,18 +124,13 @@ class Preemption:
             await cluster.pace.breathe()
         for plan in sorted(plans, key=lambda plan: plan.cost):
             # Pods may have come or gone while it waited.
-            fresh = plan if version == cluster.version else self._outcome(fitting, plan.node, self._is_local())
+            fresh = plan if version == cluster.version else self._outcome(fitting, plan.node)
             if isinstance(fresh, Plan):
                 return fresh
             rejections[fresh] += 1
         return None
 
-    def _is_local(self) -> bool:
-        """Whether none but the local filters have a say."""
-        self._pod.notes.clear()
-        return not self._pod.has_claims and not self._profile.wide_filters(self._pod).tests
-
-    def _outcome(self, fitting: Fitting, node: NodeInfo, is_local: bool) -> Plan | Rejection:
+    def _outcome(self, fitting: Fitting, node: NodeInfo) -> Plan | Rejection:
         cluster = self._cluster
         cluster.pace.steps += 1
         if not self._outranks(node.priorities) or cluster.nodes.get(node.name) is not node:
@@ -146,15 +143,17 @@ class Preemption:
             fitting.plans[node] = (node.version, self._budgets.version), outcome
         if isinstance(outcome, Refusal):
             return outcome.rejection
-        if not is_local or any(term.repels for other in ahead for term in other.needs.terms):
-            self._pod.notes.clear()
-            with cluster.supposing(ahead):
-                outcome = self._try(node, cluster.account, lambda node: self._any_refusal(fitting, node))
+        self._pod.notes.clear()
+        with cluster.supposing(ahead):
+            if self._needs_company or self._wide_refusal(node):
+                outcome = self._try(
+                    node, cluster.account, lambda at: fitting.filters.refusal(at) or self._wide_refusal(at)
+                )
         return outcome.rejection if isinstance(outcome, Refusal) else outcome or _NO_VICTIMS
 
-    def _any_refusal(self, fitting: Fitting, node: NodeInfo) -> Refusal | None:
-        self._cluster.pace.steps += 6
-        return fitting.filters.refusal(node) or self._profile.wide_filters(self._pod).refusal(node)
+    def _wide_refusal(self, node: NodeInfo) -> Refusal | None:
+        self._cluster.pace.steps += 4
+        return self._profile.wide_filters(self._pod).refusal(node)
 
     def _try(
         self, node: NodeInfo, account: Callable[[PodInfo, int], None], refusal: Callable[[NodeInfo], Refusal | None]

@@ -35,9 +35,9 @@ class InterPodAffinity(Plugin):
         """Its terms, each with where the pods are that it selects."""
         cluster, found = self.cluster, []
         # Only a pod that matches all of the required affinity terms counts for any of them.
-        peers = tuple([term.pods for term in pod.needs.terms if term.required and not term.repels])
+        peers = tuple([term.pods for term in pod.needs.terms if term.attracts])
         for term in pod.needs.terms:
-            is_one_of_several = len(peers) > 1 and term.required and not term.repels
+            is_one_of_several = len(peers) > 1 and term.attracts
             tally = cluster.tallies.of(term.pods._replace(within=peers) if is_one_of_several else term.pods)
             found.append((term, tally.over(cluster.topology(term.topology_key))))
         return found
@@ -55,11 +55,11 @@ class InterPodAffinity(Plugin):
         unwelcome = [census for term, census in self._of_others(pod) if term.repels]
         if not own and not unwelcome:
             return None
-        wanted = [census for term, census in own if not term.repels]
+        wanted = [census for term, census in own if term.attracts]
         away = [census for term, census in own if term.repels]
         # The first of a group that wants to be together has nobody to be near.
         first = not any(each.counts for each in wanted) and all(
-            self.cluster.tallies.includes(term.pods, pod.info) for term, _ in own if not term.repels
+            self.cluster.tallies.includes(term.pods, pod.info) for term, _ in own if term.attracts
         )
 
         def test(node: NodeInfo) -> Rejection | None:

@@ -53,6 +53,12 @@ def _by_first_label(service: Object) -> Iterator[tuple[str, str, str]]:
         yield namespace_of(service), key, value
 
 
+def _requirements(obj: Object) -> tuple[Requirement, ...]:
+    """Of the selector of a Service or of a controller."""
+    read = Selector.of_labels if obj["kind"] in ("Service", "ReplicationController") else Selector.of
+    return read(dig(obj, "spec", "selector") or {}).requirements
+
+
 def _listed_only_if_asked(args: Field) -> None:
     if args["defaultConstraints"] and args["defaultingType"].value != "List":
         args["defaultingType"].invalid('must be "List" when defaultConstraints are given')
@@ -81,7 +87,10 @@ class PodTopologySpread(Plugin):
     def __init__(self, context: Context, cluster: ClusterState, args: Object) -> None:
         super().__init__(context, cluster, args)
         self._services = self.informers[SERVICES].index(_by_first_label)
-        self._owners = {kind: self.informers[resource] for kind, resource in _OWNERS.items()}
+        self._service_selectors = self.informers[SERVICES].view(_requirements)
+        self._owner_selectors = {
+            kind: self.informers[resource].view(_requirements) for kind, resource in _OWNERS.items()
+        }
         listed = args.get("defaultingType") == "List"
         self._defaults: list[Object] = args.get("defaultConstraints", []) if listed else _SYSTEM_DEFAULTS
 
@@ -171,12 +180,10 @@ class PodTopologySpread(Plugin):
         """Selects the pods that share this one's Services and controller."""
         namespace, labels = pod.info.namespace, pod.info.labels
         requirements: set[Requirement] = set()
-        for service in (found for label in labels.items() for found in self._services.objects((namespace, *label))):
-            if (selector := Selector.of_labels(service["spec"]["selector"])).matches(labels):
-                requirements.update(selector.requirements)
-        reference = controller_of(pod.obj)
-        owners = self._owners.get(reference["kind"]) if reference else None
-        if reference and owners and (owner := owners.get(Key(namespace, reference["name"]))):
-            read = Selector.of_labels if owner["kind"] == "ReplicationController" else Selector.of
-            requirements.update(read(owner["spec"]["selector"]).requirements)
+        for label in labels.items():
+            for service in self._services.keys((namespace, *label)):
+                if Selector(theirs := self._service_selectors[service]).matches(labels):
+                    requirements.update(theirs)
+        if (owner := controller_of(pod.obj)) and owner["kind"] in _OWNERS:
+            requirements.update(self._owner_selectors[owner["kind"]].get(Key(namespace, owner["name"]), ()))
         return Selector(tuple(sorted(requirements)))
