@@ -6,6 +6,8 @@ import sys
 import time
 
 _PERIOD_SECONDS = 5
+# A process that has hardly worked has made hardly any garbage.
+_LEAST_CPU_SECONDS = 0.5
 _MOST_UNFROZEN = 30_000
 # A search of the whole heap takes about a ten-thousandth of the wait that this gives it.
 _BLOCKS_PER_SECOND_OF_WAIT = 400
@@ -35,7 +37,9 @@ class Collector:
 
 
 async def collect_regularly() -> None:
-    collector = Collector(time.monotonic())
+    collector, worked = Collector(time.monotonic()), time.process_time()
     while True:
         await asyncio.sleep(_PERIOD_SECONDS)
-        collector.collect(time.monotonic())
+        if time.process_time() - worked > _LEAST_CPU_SECONDS:
+            collector.collect(time.monotonic())
+            worked = time.process_time()
