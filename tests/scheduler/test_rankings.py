@@ -122,13 +122,13 @@ class World:
                 self.namespaces[Key("", meta["namespace"])] = chance.choice([{}, {"a": "b"}])
                 cluster.tallies.namespaces_changed()
             case 16:
-                self._store(SERVICES, {"metadata": meta, "spec": {"selector": app}})
+                self.store(SERVICES, {"metadata": meta, "spec": {"selector": app}})
             case 17:
                 status = {"disruptionsAllowed": chance.randrange(2)}
                 budget = {"metadata": meta, "spec": {"selector": {"matchLabels": app}}, "status": status}
-                self._store(POD_DISRUPTION_BUDGETS, budget)
+                self.store(POD_DISRUPTION_BUDGETS, budget)
 
-    def _store(self, resource, obj):
+    def store(self, resource, obj):
         self.others[resource, key_of(obj)] = obj
         self.live.store(resource, obj)
 
@@ -157,7 +157,7 @@ def outline(plan):
     return plan.cost if isinstance(plan, Plan) else plan
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 async def test_every_decision_is_the_plain_one(seed, monkeypatch):
     searched, search = [], Ranking.search
     monkeypatch.setattr(Ranking, "search", lambda self, *words: searched.append(self) or search(self, *words))
@@ -169,6 +169,14 @@ async def test_every_decision_is_the_plain_one(seed, monkeypatch):
             monkeypatch.setattr(module, limit, 4)
     world = World(chance := random.Random(seed))
     templates, kept = [some_template(chance) for _ in range(5)], 0
+    if seed >= 12:
+        # Workloads that differ in their labels alone share a ranking, but for the nodes that have their pods.
+        alike = {"requests": {"cpu": "100m"}, "namespace": "default"}
+        templates = [alike | {"labels": {"app": APPS[number % 3]}} for number in range(5)]
+        for app in APPS:
+            world.store(
+                SERVICES, {"metadata": {"name": app, "namespace": "default"}, "spec": {"selector": {"app": app}}}
+            )
     for number in range(70):
         template = templates[number // 14 if chance.random() < 0.7 else chance.randrange(5)]
         obj, fresh = pod(f"pod-{number}", **template), world.anew()
