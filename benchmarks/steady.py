@@ -6,7 +6,6 @@ takes two hours or more, it therefore deletes them itself every five minutes.
 
 import argparse
 import contextlib
-import itertools
 import math
 import sys
 import tempfile
@@ -19,7 +18,9 @@ from tests.support.clusters import kubette_up
 from tests.support.isolation import private_network
 from tests.support.rest import Rest
 
-MOST_IDLE_SHARE, MOST_BUSY_SHARE, SHORTEST_ROUND = 0.01, 0.2, 1
+MOST_IDLE_SHARE = 0.01
+# The rate is fixed, since history and Events take room in proportion to it.
+ROUNDS_A_MINUTE = 30
 MOST_GROWTH, NOISE_MEGABYTES = 0.02, 1
 MINUTES_FOR_EXPIRY, MINUTES_OF_EVENTS = 120, 5
 GROUPS = {"deployments": "/apis/apps/v1", "jobs": "/apis/batch/v1", "services": "/api/v1", "configmaps": "/api/v1"}
@@ -72,16 +73,14 @@ def requests_of_round(number):
 def churn(directory, minutes):
     """Yields the megabytes of memory and of the database after each minute."""
     with kubette_up(directory, "--runtime=simulated", "--nodes=3") as server:
-        api, rounds, began = Rest(server.kubeconfig), itertools.count(), time.monotonic()
+        api, began = Rest(server.kubeconfig), time.monotonic()
         with contextlib.closing(api.connect()) as connection:
             for minute in range(1, minutes + 1):
                 cpu_at_minute = cpu_seconds([server.pid])
-                while time.monotonic() < began + 60 * minute:
-                    cpu = cpu_seconds([server.pid])
-                    for request in requests_of_round(number := next(rounds)):
+                for number in range((minute - 1) * ROUNDS_A_MINUTE, minute * ROUNDS_A_MINUTE):
+                    for request in requests_of_round(number):
                         fetch(connection, api, *request)
-                    time.sleep(SHORTEST_ROUND)
-                    time.sleep(max(0, (cpu_seconds([server.pid]) - cpu) / MOST_BUSY_SHARE - SHORTEST_ROUND))
+                    time.sleep(max(0, began + (number + 1) * 60 / ROUNDS_A_MINUTE - time.monotonic()))
                 memory, share = memory_of(server.pid), (cpu_seconds([server.pid]) - cpu_at_minute) / 60
                 database = sum(file.stat().st_size for file in directory.glob("data/*.db*")) / 2**20
                 sizes = f"memory {memory:6.1f} MiB, database {database:5.1f} MiB"
