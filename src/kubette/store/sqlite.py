@@ -31,6 +31,8 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # A busy loop starves a writer thread, so commits run on the loop for as long as they are this quick.
 _SLOW_COMMIT_SECONDS = 0.01
 _MOST_BYTES_A_COMMIT = 2**20
+# A request takes this many rounds of the loop from its socket to `swap`.
+_ROUNDS_TO_THE_STORE, _MOST_GATHERING_SECONDS = 3, 0.02
 
 _SETTINGS = f"""
 PRAGMA journal_mode = WAL;
@@ -180,6 +182,7 @@ class SqliteStore(MemoryStore):
 
     async def _commit_waiting(self) -> None:
         while True:
+            await self._gather()
             batch = next(batches(self._waiting, attrgetter("record.data"), _MOST_BYTES_A_COMMIT), ())
             del self._waiting[: len(batch)]
             failure = self.failure = await self._store(batch)
@@ -191,10 +194,17 @@ class SqliteStore(MemoryStore):
                         outcome.set_result(failure)
             if not self._waiting:
                 break
-            await asyncio.sleep(0)
         self._committer = None
         if self.failure and not self._probe:
             self._probe = asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._try_again)
+
+    async def _gather(self) -> None:
+        """Let the requests that are already on their way get here. On an idle loop this takes microseconds."""
+        give_up, quiet_rounds = time.monotonic() + _MOST_GATHERING_SECONDS, 0
+        while quiet_rounds < _ROUNDS_TO_THE_STORE and time.monotonic() < give_up:
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            quiet_rounds = quiet_rounds + 1 if len(self._waiting) == before else 0
 
     async def _store(self, batch: Sequence[Change]) -> str:
         """Returns why it failed, if it did."""
