@@ -1,5 +1,6 @@
 """The defaults of a pod's spec, and those that only a pod itself gets."""
 
+import functools
 import re
 
 from kubette.api.objects import Object, dig, put
@@ -97,7 +98,12 @@ def _resource_lists(holder: Object) -> tuple[Object | None, Object | None]:
 
 def pull_policy_for(image: str) -> str:
     """An image that may change under its name is pulled every time. One that cannot be read is not."""
-    parts = len(image) <= 4 * _LONGEST_IMAGE_PATH and re.fullmatch(_IMAGE, image, re.ASCII)
+    return _policy_by_tag(image) if len(image) <= 4 * _LONGEST_IMAGE_PATH else "IfNotPresent"
+
+
+@functools.lru_cache(maxsize=256)
+def _policy_by_tag(image: str) -> str:
+    parts = re.fullmatch(_IMAGE, image, re.ASCII)
     if not parts or re.fullmatch("[a-f0-9]{64}", image):
         return "IfNotPresent"
     fits = len(parts["path"] if "/" in image else f"library/{parts['path']}") <= _LONGEST_IMAGE_PATH

@@ -1,7 +1,10 @@
 """What is allowed in a pod, but is deprecated or probably a mistake."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+
+import msgspec
 
 from kubette.api.fields import Field, quote
 from kubette.api.ips import ip_warnings
@@ -34,6 +37,7 @@ _SECCOMP_ADVICE = 'non-functional in v1.27+; use the "seccompProfile" field inst
 _MATCHES_NOTHING = "a null labelSelector results in matching no pod"
 # Keeps the cost of comparing ports and paths in step with their number.
 _MOST_COMPARED = 16
+_MOST_REMEMBERED_BYTES = 1024
 
 
 def pod_warnings(pod: Field) -> Iterator[str]:
@@ -111,8 +115,15 @@ def _volume(volume: Field) -> Iterator[str]:
         yield f"{volume[kind.replace('storageos', 'storageOS')].path}: {OLD_VOLUMES[kind]}"
     if "ephemeral" in volume.value:
         yield from fractional_bytes(volume["ephemeral"]["volumeClaimTemplate"]["spec"]["resources"], "storage")
-    for text in _file_warnings(volume.value):
+    # Every pod has the volume with its token.
+    encoded = msgspec.json.encode(volume.value | {"name": ""})
+    for text in _file_warnings(volume.value) if len(encoded) > _MOST_REMEMBERED_BYTES else _remembered(encoded):
         yield f"volume {quote(volume.value['name'])} {text}"
+
+
+@functools.lru_cache(maxsize=64)
+def _remembered(encoded_volume: bytes) -> tuple[str, ...]:
+    return tuple(_file_warnings(msgspec.json.decode(encoded_volume)))
 
 
 def _file_warnings(volume: Object) -> Iterator[str]:
