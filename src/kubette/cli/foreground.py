@@ -43,8 +43,8 @@ async def _serve(running: Callable[[], AbstractAsyncContextManager[None]]) -> No
         starting = None
         # Start-up, for which `main` turned the collector off, makes only objects that stay.
         gc.freeze()
-        # Decoded objects come by the thousand and hold no cycles. Searching them often costs much, for nothing.
-        gc.set_threshold(20_000)
+        # Decoded objects come and go by the ten thousand and hold no cycles, so the regular collections are enough.
+        gc.set_threshold(200_000)
         gc.enable()
         tasks.keep(collect_regularly, "collecting garbage")
         await stopping.wait()
