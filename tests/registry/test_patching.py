@@ -6,7 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from kubette.api.ids import CONFIG_MAPS
+from kubette.api.request import Request
+from kubette.registry.form import Form
 from kubette.registry.proposal import mutate
+from kubette.registry.resource import Write
 from tests.support.clusters import Kubectl
 
 
@@ -56,7 +60,8 @@ async def test_a_result_that_cannot_be_decoded(api):
 @pytest.mark.parametrize(("edit", "manager", "warnings"), [({}, "renamed", 0), ({"operation": "Other"}, "m", 1)])
 async def test_admission_may_edit_the_owners_but_not_break_them(edit, manager, warnings):
     entry = {"manager": "m", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {}}
-    write = SimpleNamespace(obj={"metadata": {"managedFields": [entry]}}, request=SimpleNamespace(warnings=[]))
+    obj, request = {"metadata": {"managedFields": [entry]}}, Request("create", CONFIG_MAPS)
+    write = Write("CREATE", request, None, Form("v1", "ConfigMap"), obj, None, 0, frozenset())
 
     async def rename(write):
         write.obj = {"metadata": {"managedFields": [entry | {"manager": "renamed"} | edit]}}

@@ -5,13 +5,13 @@ import random
 import pytest
 import yaml
 
+from kubette.api import ids
 from kubette.api.checks import fields, one_of, remembered
 from kubette.api.fields import Field
-from kubette.api.ids import DEPLOYMENTS
 from kubette.api.objects import key_of
 from kubette.api.status import BadRequest
 from kubette.registry.shaping import bulky_parts, normalize
-from tests.support.manifests import deployment
+from tests.support.manifests import deployment, pod_spec
 from tests.support.programs import ROOT
 
 
@@ -36,13 +36,31 @@ async def test_defaults_leave_the_bulky_parts_of_every_kind_in_shape(api):
     assert compared > 1000
 
 
+async def test_what_admission_adds_to_a_pod_is_in_shape(api):
+    async def create(resource, name, namespace="", **content):
+        return await api.client.create(resource, {"metadata": {"name": name, "namespace": namespace}, **content})
+
+    placement = {"nodeSelector": {"a": "b"}, "tolerations": [{"key": "a", "operator": "Exists"}]}
+    await create(ids.RUNTIME_CLASSES, "r", handler="h", overhead={"podFixed": {"cpu": "1000m"}}, scheduling=placement)
+    await create(ids.PRIORITY_CLASSES, "p", value=0, globalDefault=True)
+    await create(ids.SERVICE_ACCOUNTS, "s", "default", imagePullSecrets=[{"name": "pull"}])
+    await create(ids.LIMIT_RANGES, "l", "default", spec={"limits": [{"type": "Container", "default": {"cpu": "0.5"}}]})
+    await api.settle()
+    stored = await create(
+        ids.PODS, "a", "default", spec=pod_spec("a") | {"runtimeClassName": "r", "serviceAccountName": "s"}
+    )
+    assert {"overhead", "nodeSelector", "priorityClassName", "imagePullSecrets", "volumes"} <= stored["spec"].keys()
+    assert stored["spec"]["containers"][0]["resources"]["limits"] == {"cpu": "500m"}
+    assert api.running.plane.catalog[ids.PODS].form.normalize(stored) == stored
+
+
 async def test_true_is_not_taken_for_the_stored_one(api):
     stored = await api.client.create(
-        DEPLOYMENTS, deployment(replicas=1) | {"metadata": {"name": "a", "namespace": "default"}}
+        ids.DEPLOYMENTS, deployment(replicas=1) | {"metadata": {"name": "a", "namespace": "default"}}
     )
     with pytest.raises(BadRequest, match="cannot unmarshal bool"):
-        await api.client.update(DEPLOYMENTS, stored | {"spec": stored["spec"] | {"replicas": True}})
-    assert await api.client.get(DEPLOYMENTS, key_of(stored)) == stored
+        await api.client.update(ids.DEPLOYMENTS, stored | {"spec": stored["spec"] | {"replicas": True}})
+    assert await api.client.get(ids.DEPLOYMENTS, key_of(stored)) == stored
 
 
 def test_a_remembered_rule_reports_every_time_and_follows_the_gates():

@@ -21,14 +21,8 @@ from kubette.schema.patch import json_patch, merge_patch, strategic_patch, unkno
 
 def propose(write: Write, resets: tuple[FieldPath, ...] = ()) -> Object:
     """What the write's request makes of its old object."""
-    write.shaped = bulky_parts(write.form, write.old)
-    obj = _proposed(write, resets)
-    write.shaped |= bulky_parts(write.form, obj)
-    return obj
-
-
-def _proposed(write: Write, resets: tuple[FieldPath, ...]) -> Object:
     request, form, live, now = write.request, write.form, write.old, write.now
+    write.shaped = bulky_parts(form, live)
     name = request.options.text("fieldManager") or request.agent.partition("/")[0][:MOST_MANAGER_LENGTH] or "unknown"
     manager = ownership.Manager(name, form.api_version, request.subresource, format_time(now))
     if request.patch_type == APPLY_PATCH:
@@ -59,7 +53,7 @@ def _without_stored_entries(sent: Any, live: Object | None) -> Any:
 
 
 def renormalized(write: Write, *, keep_nulls: bool = False) -> Object:
-    """Upstream's store decodes and defaults once more, which shapes what admission and `prepare` have added."""
+    """Upstream's store decodes and defaults once more, which shapes what `prepare` has added."""
     obj = normalize(write.form, ownership.without_entries(write.obj), write.shaped, keep_nulls=keep_nulls)
     put(obj["metadata"], "managedFields", write.obj["metadata"].get("managedFields"))
     return obj
@@ -69,6 +63,7 @@ async def mutate(admission: Admission, write: Write) -> None:
     """Run mutating admission, but keep the fields' owners if it leaves them unreadable. Repeated owners are dropped."""
     before = write.obj["metadata"].get("managedFields")
     await admission.mutate(write)
+    write.shaped |= bulky_parts(write.form, write.obj)
     meta = write.obj["metadata"]
     if (after := meta.get("managedFields")) != before:
         entries = ownership.readable_entries(after or [])

@@ -45,7 +45,7 @@ class Write:
     guards: tuple[Guard, ...] = ()
     """What must still hold as a create or update is stored. One that raises Overtaken makes it start again."""
     shaped: Shaped = frozenset()
-    """The parts of `old`, and of `obj` as it was proposed."""
+    """The parts of `old`, and of `obj` as mutating admission left it."""
 
 
 def _nothing(*_: object) -> None:
