@@ -21,7 +21,7 @@ def _own_part(layers: ChainMap[str, str]) -> object:
     return layers.maps[0], *map(id, layers.maps[1:])
 
 
-class Pace:
+class Turnstile:
     """Lets only so many on in one round of the loop, so that a flood of them holds up nothing else."""
 
     def __init__(self, at_once: int) -> None:
@@ -37,7 +37,7 @@ class Commons:
         self._shared: dict[tuple[type, bytes], object] = {}
         self._shared_bytes = 0
         self._links: dict[tuple[int, ...], dict[str, str]] = {}
-        self.pods, self.heartbeats = Pace(_PODS_AT_ONCE), Pace(_HEARTBEATS_AT_ONCE)
+        self.pods, self.heartbeats = Turnstile(_PODS_AT_ONCE), Turnstile(_HEARTBEATS_AT_ONCE)
 
     def shared(self, value: _T) -> _T:
         """A recent value that is equal, if there is one, as there is for replicas. Nobody may change it afterwards."""

@@ -12,7 +12,7 @@ from kubette.api.timestamps import format_micro_time
 from kubette.base.clock import Instant, Renewal
 from kubette.control.reconciler import Context, Reconciler
 from kubette.control.triggers import Trigger
-from kubette.node.commons import Pace
+from kubette.node.commons import Turnstile
 from kubette.node.node_status import PRESSURES, Health, NodeSpec, last_heartbeat, new_node, node_status
 from kubette.node.runtime import Machine, Runtime, RuntimeFailure
 
@@ -36,7 +36,7 @@ class Heartbeat(Reconciler):
         spec: NodeSpec,
         runtime: Runtime,
         machine: Machine,
-        pace: Pace,
+        turnstile: Turnstile,
         connected: Callable[[], None],
     ) -> None:
         """`connected` is called when the node has got its pod ranges, and when its runtime goes or comes back."""
@@ -45,7 +45,7 @@ class Heartbeat(Reconciler):
         self._spec, self._runtime, self._machine, self._connected = spec, runtime, machine, connected
         self._key, self._lease_key = Key("", spec.name), Key("kube-node-lease", spec.name)
         self._fields = f"metadata.name={spec.name}"
-        self._pace, self._version = pace, ""
+        self._turnstile, self._version = turnstile, ""
         self._lease: Object | None = None
         """Its metadata, as it was last written."""
         self._renewed: Instant = 0
@@ -112,7 +112,7 @@ class Heartbeat(Reconciler):
         self.queue.add(self._lease_key)
 
     async def reconcile(self, key: Key) -> Instant | None:
-        await self._pace.take_turn()
+        await self._turnstile.take_turn()
         nodes = self.informers.informer(NODES, fields=self._fields).cache
         if (node := nodes.documents.get(self._key)) is None:
             return None

@@ -9,7 +9,7 @@ import pytest
 
 from kubette.api.ids import PODS
 from kubette.base.garbage import Collector
-from kubette.node.commons import Commons, Pace
+from kubette.node.commons import Commons, Turnstile
 from tests.support.pods import PodView, container, pod, run_pod
 
 PROBED = container(readinessProbe={"httpGet": {"port": 80}}, livenessProbe={"httpGet": {"port": 80}})
@@ -63,7 +63,7 @@ async def test_past_the_burst_normal_events_are_dropped_and_warnings_are_not(clu
 
 
 async def test_a_flood_passes_in_order_and_a_few_at_a_time():
-    pace, passed, counts = Pace(3), [], []
+    pace, passed, counts = Turnstile(3), [], []
 
     async def go(number):
         await pace.take_turn()
