@@ -63,10 +63,10 @@ async def test_past_the_burst_normal_events_are_dropped_and_warnings_are_not(clu
 
 
 async def test_a_flood_passes_in_order_and_a_few_at_a_time():
-    pace, passed, counts = Turnstile(3), [], []
+    turnstile, passed, counts = Turnstile(3), [], []
 
     async def go(number):
-        await pace.take_turn()
+        await turnstile.take_turn()
         passed.append(number)
 
     flood = asyncio.gather(*map(go, range(10)))
