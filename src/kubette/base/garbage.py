@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 
-_PERIOD_SECONDS = 5
+_PERIOD_SECONDS, _LOOKS_A_PERIOD = 5, 10
 # A process that has hardly worked has made hardly any garbage.
 _LEAST_CPU_SECONDS = 0.5
 _MOST_UNFROZEN = 30_000
@@ -39,7 +39,11 @@ class Collector:
 async def collect_regularly() -> None:
     collector, worked = Collector(time.monotonic()), time.process_time()
     while True:
-        await asyncio.sleep(_PERIOD_SECONDS)
+        for _ in range(_LOOKS_A_PERIOD):
+            await asyncio.sleep(_PERIOD_SECONDS / _LOOKS_A_PERIOD)
+            # While the heap grows fast, as it does for a new index, a whole period's objects would make a long pause.
+            if gc.get_count()[0] > _MOST_UNFROZEN:
+                break
         if time.process_time() - worked > _LEAST_CPU_SECONDS:
             collector.collect(time.monotonic())
             worked = time.process_time()
