@@ -148,8 +148,6 @@ class Writes:
             return Document.of(write.obj, removed.revision)
 
     async def _save(self, write: Write, expected: int) -> Document:
-        if not write.guards:
-            return await self.storage.save(write.resource, write.obj, expected)
         with guarded(*write.guards):
             return await self.storage.save(write.resource, write.obj, expected)
 
@@ -197,8 +195,9 @@ async def _prepare_and_validate(write: Write, part: Part) -> None:
         await part.examine(write, root)
     if root.findings.errors:
         raise Invalid.of(write.resource.id.group, write.resource.kind, name_of(write.obj), root.findings.errors)
-    if warnings := part.warn(write):
-        write.request.warnings += await aside(write.request.is_large, list, islice(warnings, _MOST_WARNINGS))
+    write.request.warnings += await aside(
+        write.request.is_large, lambda: list(islice(part.warn(write), _MOST_WARNINGS))
+    )
 
 
 def _prepare_and_check(write: Write, part: Part) -> Field:
