@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import zlib
-from collections import OrderedDict
 from contextlib import suppress
 
 from kubette.api.ids import EVENTS
@@ -11,6 +10,7 @@ from kubette.api.objects import Object, key_of, name_of, namespace_of, put, refe
 from kubette.api.status import AlreadyExists, ApiError, NotFound
 from kubette.api.timestamps import format_time
 from kubette.base.clock import Clock, Instant
+from kubette.base.recent import Recent
 from kubette.base.tasks import Tasks
 from kubette.client.client import Client
 from kubette.client.journal import journal
@@ -66,7 +66,7 @@ class Ledger:
     def __init__(self) -> None:
         self.unwritten = 0
         self._spent_until: Instant = 0
-        self._histories: OrderedDict[object, _History] = OrderedDict()
+        self._histories: Recent[object, _History] = Recent(MOST_SUBJECTS)
 
     def allows_normal(self, now: Instant) -> bool:
         spent_until = max(self._spent_until, now) + 1 / NORMAL_A_SECOND
@@ -75,10 +75,8 @@ class Ledger:
         return allowed
 
     def history(self, subject: object) -> _History:
-        history = self._histories[subject] = self._histories.get(subject) or _History()
-        self._histories.move_to_end(subject)
-        if len(self._histories) > MOST_SUBJECTS:
-            self._histories.popitem(last=False)
+        if (history := self._histories.use(subject)) is None:
+            self._histories.keep(subject, history := _History())
         return history
 
 

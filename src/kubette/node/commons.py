@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from kubette.api.replies import Document
+from kubette.base.recent import Recent
 
 _T = TypeVar("_T")
 
@@ -36,7 +37,7 @@ class Commons:
     def __init__(self) -> None:
         self._shared: dict[tuple[type, bytes], object] = {}
         self._shared_bytes = 0
-        self._links: dict[tuple[int, ...], dict[str, str]] = {}
+        self._links: Recent[tuple[int, ...], dict[str, str]] = Recent(_MOST_LINK_SETS)
         self.pods, self.heartbeats = Turnstile(_PODS_AT_ONCE), Turnstile(_HEARTBEATS_AT_ONCE)
 
     def shared(self, value: _T) -> _T:
@@ -54,8 +55,6 @@ class Commons:
         from kubette.node.environment import service_variables
 
         revisions = tuple(each.revision for each in services)
-        variables = self._links.pop(revisions, None) or service_variables(each.decode() for each in services)
-        self._links[revisions] = variables
-        if len(self._links) > _MOST_LINK_SETS:
-            del self._links[next(iter(self._links))]
+        if (variables := self._links.use(revisions)) is None:
+            self._links.keep(revisions, variables := service_variables(each.decode() for each in services))
         return variables

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 
 from kubette.api.objects import controller_of
+from kubette.base.recent import Recent
 from kubette.scheduler.fitting import Filters, Fitting, Hopeless, Refusal
 from kubette.scheduler.framework import Candidate, ClaimPlugin, LocalPlugin, Plugin, Rejection, rejection
 from kubette.scheduler.nodes import NodeInfo, itself
 from kubette.scheduler.ranking import Group, Ranking, distinctions
-from kubette.scheduler.recent import Recent
 from kubette.scheduler.state import REMEMBERED_CHANGES, ClusterState
 
 _ENOUGH_NODES = 100

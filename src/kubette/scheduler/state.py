@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kubette.api.objects import Key, Object
+from kubette.base.recent import Recent
 from kubette.scheduler.nodes import NodeInfo, count
 from kubette.scheduler.pace import Pace
 from kubette.scheduler.pods import PodInfo
-from kubette.scheduler.recent import Recent
 from kubette.scheduler.tallies import Tallies
 from kubette.scheduler.topology import Topology
 

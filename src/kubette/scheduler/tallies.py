@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
 from kubette.api.objects import Key
+from kubette.base.recent import Recent
 from kubette.scheduler.nodes import NodeInfo, count
 from kubette.scheduler.pods import PodInfo, PodSet, Term
-from kubette.scheduler.recent import Recent
 from kubette.scheduler.topology import Tally
 
 _T = TypeVar("_T", bound=Hashable)
