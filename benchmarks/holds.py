@@ -100,12 +100,14 @@ def requests(api):
         body = json.dumps({"metadata": {"name": name}, "data": data})
         return partial(get, MAPS, "POST", f"---\n{body}" if headers else body, **headers)
 
+    def padded(name, padding):
+        return partial(get, MAPS, "POST", json.dumps({"metadata": {"name": name}, "unknown": padding}))
+
     initial = "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true"
     keys = {f"key-{number}": "value" for number in range(30_000)}
     applied = json.dumps(
         {"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": "json"}, "data": dict.fromkeys(keys, "other")}
     )
-    padded = json.dumps({"metadata": {"name": "padded"}, "unknown": [{}] * 750_000})
     return {
         "list": partial(get, PODS),
         "list in pages": partial(in_pages, api),
@@ -131,7 +133,8 @@ def requests(api):
         "apply 30,000 keys": partial(
             get, f"{MAPS}/json?fieldManager=holds&force=true", "PATCH", applied, Content_Type=APPLY_PATCH
         ),
-        "create with 3 MB of {}": partial(get, MAPS, "POST", padded),
+        "create with 3 MB of {}": padded("objects", [{}] * 750_000),
+        "create with 3 MB of [[[[]]]]": padded("lists", [[[[[]]]]] * 300_000),
         "get 30,000 keys as YAML": partial(get, f"{MAPS}/json", Accept="application/yaml"),
         "delete a namespace's pods": partial(get, ONE_NAMESPACE, "DELETE"),
     }
