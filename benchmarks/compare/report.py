@@ -53,7 +53,7 @@ def table(figures):
         row = ROWS[key]
         medians = (f"{_number(statistics.median(side))} {row.unit}" for side in zip(*figures[key], strict=True))
         targets = (f"{each:g}" if each else "" for each in (row.at_least, row.aim))
-        lines.append(f"| {' | '.join((row.title, *medians, ', '.join(f'{r:.1f}' for r in ratios), *targets))} |")
+        lines.append(f"| {' | '.join((row.title, *medians, ', '.join(map(_number, ratios)), *targets))} |")
     return "\n".join(lines)
 
 

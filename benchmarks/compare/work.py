@@ -1,4 +1,4 @@
-"""The work. Each function starts one side, and yields its figures by the keys of the table's rows."""
+"""The work. Each function starts one side, and yields its samples by the keys of the table's rows."""
 
 import contextlib
 import json
@@ -6,24 +6,22 @@ import re
 import selectors
 import statistics
 import time
+from functools import partial
 
 from benchmarks.compare.sides import running
 from benchmarks.load import account_token, changes, create_all, deployment, fetch, pod_spec, requests_a_second
+from benchmarks.processes import cpu_seconds, descendants
 from tests.e2e.scenario import is_true, name_of
 
 PODS, MAPS = "/api/v1/namespaces/default/pods", "/api/v1/namespaces/default/configmaps"
 DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
-SECONDS, LISTED_PODS, WATCHERS = 5, 5000, 500
+TURNS, SECONDS, LISTED_PODS, WATCHERS = 5, 2, 5000, 500
 
 
 def timed(job, *words):
     started = time.perf_counter()
     job(*words)
     return time.perf_counter() - started
-
-
-def median_ms(times, job, *words):
-    return 1000 * statistics.median(timed(job, *words) for _ in range(times))
 
 
 def _unscheduled(name):
@@ -34,31 +32,46 @@ def _unscheduled(name):
 
 
 def launch(side):
-    times = []
     for number in range(5):
         with running(side) as api:
-            times.append(api.usable_after)
+            yield "launch", api.usable_after
             if number == 0:
                 time.sleep(10)
                 yield "idle", api.megabytes()
-    yield "launch", statistics.median(times)
 
 
 def requests(side):
     with running(side) as api:
-        token = account_token(api)
+        rate = partial(requests_a_second, api, account_token(api), SECONDS)
         api.call("POST", PODS, _unscheduled("one"))
         create_all(api, PODS, [_unscheduled(f"pod-{number}") for number in range(LISTED_PODS - 1)])
-        yield "get", requests_a_second(api, token, SECONDS, "GET", f"{PODS}/one")
+        for _ in _turns():
+            yield "get", rate("GET", f"{PODS}/one")
         with contextlib.closing(api.connect()) as connection:
-            yield "page", median_ms(5, _list_in_pages, connection, api) * 500 / LISTED_PODS
-            yield "list", median_ms(5, fetch, connection, api, "GET", f"{PODS}?resourceVersion=0")
+            for _ in _turns():
+                yield "page", 1000 * timed(_list_in_pages, connection, api) * 500 / LISTED_PODS
+            for _ in _turns():
+                yield "list", 1000 * timed(fetch, connection, api, "GET", f"{PODS}?resourceVersion=0")
         applied = deployment("app-SLOT", 0)
-        applied["metadata"]["labels"] = {"serial": "SERIAL"}
         path = f"{DEPLOYMENTS}/app-SLOT?fieldManager=bench"
-        yield "apply", requests_a_second(api, token, SECONDS, "PATCH", path, applied, "application/apply-patch+yaml")
-        yield "watchers", _write_to_watchers(api)
-        yield "create", requests_a_second(api, token, SECONDS, "POST", PODS, _unscheduled("new-SERIAL"))
+        for turn in _turns():
+            applied["metadata"]["labels"] = {"serial": f"{turn}-SERIAL"}
+            yield "apply", rate("PATCH", path, applied, "application/apply-patch+yaml")
+        for _ in _turns():
+            yield "watchers", _write_to_watchers(api)
+        for turn in _turns():
+            yield "create", rate("POST", PODS, _unscheduled(f"new-{turn}-SERIAL"))
+
+
+def _turns():
+    """Each begins once both sides have come to rest, so that neither pays for what the other's controllers still do."""
+    pids = descendants()
+    for turn in range(TURNS):
+        used = -1
+        while cpu_seconds(pids) - used > 0.05:
+            used = cpu_seconds(pids)
+            time.sleep(0.25)
+        yield turn
 
 
 def _list_in_pages(connection, api):
@@ -92,7 +105,7 @@ def _write_to_watchers(api):
             connection.request("GET", f"{MAPS}?watch=1&resourceVersion={since}", headers=api.headers)
             assert stack.enter_context(connection.getresponse()).status == 200
             ready.register(connection.sock, selectors.EVENT_READ)
-        return median_ms(40, write)
+        return 1000 * statistics.median(timed(write) for _ in range(40))
 
 
 def binding(side):
@@ -127,11 +140,9 @@ def real_pods(side):
     with running(side, real_node=True) as api:
         until_ready(pod("first"), 1)
         yield "first pod", time.perf_counter() - api.launched
-        times = []
         for number in range(5):
             time.sleep(0.7)
-            times.append(timed(until_ready, pod(f"more-{number}"), 1))
-        yield "next pod", statistics.median(times)
+            yield "next pod", timed(until_ready, pod(f"more-{number}"), 1)
         api.call("DELETE", PODS)
         time.sleep(5)
         yield "thirty", timed(until_ready, deployment("thirty", 30), 30)
@@ -139,3 +150,5 @@ def real_pods(side):
 
 
 WORK = (launch, requests, binding, real_pods)
+# A machine's speed drifts, so these run on both sides at once, which take turns. The others weigh one side's memory.
+IN_TURNS = (requests,)
