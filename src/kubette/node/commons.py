@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from kubette.api.objects import Key
 from kubette.api.replies import Document
 from kubette.base.recent import Recent
 
@@ -37,7 +38,7 @@ class Commons:
     def __init__(self) -> None:
         self._shared: dict[tuple[type, bytes], object] = {}
         self._shared_bytes = 0
-        self._links: Recent[tuple[int, ...], dict[str, str]] = Recent(_MOST_LINK_SETS)
+        self._links: Recent[tuple[tuple[Key, int], ...], dict[str, str]] = Recent(_MOST_LINK_SETS)
         self.pods, self.heartbeats = Turnstile(_PODS_AT_ONCE), Turnstile(_HEARTBEATS_AT_ONCE)
 
     def shared(self, value: _T) -> _T:
@@ -51,10 +52,10 @@ class Commons:
         return cast(_T, self._shared[key])
 
     def links(self, services: Sequence[Document]) -> dict[str, str]:
-        """Their variables, of which a namespace may have thousands. Each write has a revision of its own."""
+        """Their variables, of which a namespace may have thousands."""
         from kubette.node.environment import service_variables
 
-        revisions = tuple(each.revision for each in services)
-        if (variables := self._links.use(revisions)) is None:
-            self._links.keep(revisions, variables := service_variables(each.decode() for each in services))
+        states = tuple((each.key, each.revision) for each in services)
+        if (variables := self._links.use(states)) is None:
+            self._links.keep(states, variables := service_variables(each.decode() for each in services))
         return variables

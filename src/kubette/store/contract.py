@@ -122,7 +122,10 @@ Listener: TypeAlias = Callable[[Change], None]
 
 
 class Store(Protocol):
-    """Objects by resource and key. One revision rises with every write, and is never used again."""
+    """Objects by resource and key. One revision rises with every write, and is never used again.
+
+    A restore to etcd stores many objects in one write, so it takes the key and the revision to name a state.
+    """
 
     @property
     def revision(self) -> int:

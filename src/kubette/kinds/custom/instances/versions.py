@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from kubette.api.objects import Object, dig, name_of
+from kubette.api.objects import Key, Object, dig, key_of, name_of
 from kubette.api.replies import Document
 from kubette.api.status import ApiError
 from kubette.client.webhooks import Webhooks
@@ -25,8 +25,8 @@ class Versions:
     def __init__(self, definition: Object, since: int, webhooks: Webhooks) -> None:
         spec, kind = definition["spec"], definition["status"]["acceptedNames"]["kind"]
         self.stored_as, self._since = stored_as(name_of(definition)), since
-        self._unaffected: set[int] = set()
-        """The revisions of earlier objects that turned out to need no pruning or defaulting."""
+        self._unaffected: set[tuple[Key, int]] = set()
+        """The states of earlier objects that turned out to need no pruning or defaulting."""
         self.successor: Versions | None = None
         self.forms: dict[str, Form] = {}
         for version in spec["versions"]:
@@ -37,16 +37,17 @@ class Versions:
                 self.storage = self.forms[api_version]
         self.webhook, self._webhooks = dig(spec, "conversion", "webhook"), webhooks
 
-    def is_fresh(self, revision: int) -> bool:
-        return revision > self._since or revision in self._unaffected
+    def is_fresh(self, key: Key, revision: int) -> bool:
+        return revision > self._since or (key, revision) in self._unaffected
 
     def refreshed(self, obj: Object) -> Object:
         """A stored object, pruned and defaulted as its own version's schema now has it."""
         if obj["apiVersion"] not in self.forms:
             raise ApiError(f"request to convert CR from an invalid group/version: {obj['apiVersion']}")
         fresh = self.normalized(obj)
-        if not self.is_fresh(revision := int(obj["metadata"]["resourceVersion"])) and fresh == obj:
-            self._unaffected.add(revision)
+        state = key_of(obj), int(obj["metadata"]["resourceVersion"])
+        if not self.is_fresh(*state) and fresh == obj:
+            self._unaffected.add(state)
         return fresh
 
     def normalized(self, obj: Object) -> Object:
@@ -96,7 +97,7 @@ class VersionView:
         return await self._versions.converted([self._versions.refreshed(obj) for obj in objects], self._form)
 
     def needs_no_conversion(self, record: Document) -> bool:
-        return self._versions.is_fresh(record.revision) and record.data.startswith(self._own_head)
+        return self._versions.is_fresh(record.key, record.revision) and record.data.startswith(self._own_head)
 
     def is_outdated(self, record: Document) -> bool:
         return not record.data.startswith(self._storage_head)
