@@ -1,6 +1,11 @@
 # `make up` runs a cluster and `make test` runs the tests. Each installs what it needs first.
 # Give flags with ARGS, as in `make up ARGS="--nodes 3"`. System packages need root, or SUDO=sudo.
 
+# The system's Python is an optimized build, which the first on the path may not be.
+ifeq ($(MAKECMDGOALS),bench)
+VENV ?= .venv-system
+PYTHON ?= /usr/bin/python3
+endif
 VENV ?= .venv
 PYTHON ?= 3.11
 TESTS ?=
@@ -16,7 +21,7 @@ up: $(VENV)/installed
 	@exec $(VENV)/bin/kubette up --data-dir .kubette $(ARGS)
 
 # CI has 15 minutes on 2 cores, so of the tests that start real nodes or several machines, `test` runs only these.
-SAMPLE = $(addprefix tests/cluster/test_,across_machines real_nodes real_storage redis shared_store) \
+SAMPLE = $(addprefix tests/cluster/test_,across_machines real_nodes real_storage redis restored_revisions shared_store) \
 	$(addprefix tests/e2e/real/node/test_,isolation life_cycle volumes) \
 	$(addprefix tests/e2e/real/network/test_,dns ingress policies services) tests/faults/test_survival
 LONG = $(filter-out $(SAMPLE:=.py),$(wildcard $(patsubst %,tests/%/test_*.py,cluster cri faults e2e/real/*)))
