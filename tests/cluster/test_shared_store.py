@@ -104,6 +104,7 @@ async def test_a_server_that_is_cut_off_says_so_leaves_the_service_and_comes_bac
         return (await asyncio.to_thread(Kubectl(two.kubeconfig).run, "get", "--raw=/readyz")).returncode == 0
 
     await eventually(lambda: lists(one, two))
+    since = (store := one.running.plane.storage.store).revision
     monkeypatch.setattr(etcd_module, "PATIENCE_SECONDS", 1)
     monkeypatch.setattr(servers, "SILENCE_SECONDS", 1.5)
     cache = two.running.plane.context(components.CONTROLLER_MANAGER, "test", tasks := Tasks()).informers[CONFIG_MAPS]
@@ -124,6 +125,7 @@ async def test_a_server_that_is_cut_off_says_so_leaves_the_service_and_comes_bac
     await eventually(lambda: Key("default", "missed") in cache)
     await eventually(is_ready)
     await eventually(lambda: lists(one, two))
+    assert all(change.record.decode()["ports"] for change in store.changes(str(ENDPOINT_SLICES), since))
     await tasks.close()
 
 

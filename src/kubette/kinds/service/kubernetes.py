@@ -55,10 +55,9 @@ class KubernetesService(Reconciler):
         for (family, port), endpoints in sorted(groups.items()):
             key = KUBERNETES._replace(name=f"kubernetes-{family.lower()}-{port}") if wanted else KUBERNETES
             labels = {"kubernetes.io/service-name": KUBERNETES.name} | ({_FURTHER: "true"} if wanted else {})
-            await self._ensure(ENDPOINT_SLICES, labels, key, addressType=family)
-            await self._set(
-                ENDPOINT_SLICES, key, addressType=family, endpoints=endpoints, ports=[_PORT | {"port": port}]
-            )
+            ports = [_PORT | {"port": port}]
+            await self._ensure(ENDPOINT_SLICES, labels, key, addressType=family, ports=ports)
+            await self._set(ENDPOINT_SLICES, key, addressType=family, endpoints=endpoints, ports=ports)
             wanted.add(key)
         for further in await self.client.list(ENDPOINT_SLICES, KUBERNETES.namespace, _FURTHER):
             if key_of(further) not in wanted:
