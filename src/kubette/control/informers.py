@@ -100,7 +100,7 @@ class Informer:
             return True
         if write.revision and not (self._fields or self._namespace):
             return False
-        if (held := self.cache.documents.get(write.key)) is None:
+        if not (write.revision or write.deleted_uid) or (held := self.cache.documents.get(write.key)) is None:
             return True
         return held.revision >= write.revision if write.revision else uid_of(held.decode()) != write.deleted_uid
 
