@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from kubette.api.objects import Key
 from kubette.store import batches, table
-from kubette.store.contract import Compacted, Stale, Where
+from kubette.store.contract import Compacted, Record, Stale, Where
 from kubette.store.memory import MemoryStore
 from kubette.store.sqlite import SqliteStore
 from tests.support.etcd import etcd_store
@@ -197,3 +197,12 @@ async def test_a_listener_that_fails_holds_up_neither_writers_nor_other_listener
     first = await store.swap("things", KEY, 0, thing())
     await store.swap("things", KEY, first.revision, None)
     assert len(heard) == caplog.text.count("a listener failed") == 2
+
+
+def test_records_with_equal_fields_share_their_index_entry():
+    def node(obj):
+        return obj["node"]
+
+    records = [Record(Key("", name), 1, b'{"node":"%b"}' % name[:1].encode()) for name in ("a1", "a2", "b1")]
+    assert [record.field(node) for record in records] == ["a", "a", "b"]
+    assert len({id(record._fields) for record in records}) == 2

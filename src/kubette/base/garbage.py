@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 
-_PERIOD_SECONDS, _LOOK_SECONDS = 5, 0.5
+_PERIOD_SECONDS, _LOOKS_A_PERIOD = 5, 10
 # A process that has hardly worked has made hardly any garbage.
 _LEAST_CPU_SECONDS = 0.5
 _MOST_UNFROZEN = 30_000
@@ -23,14 +23,6 @@ class Collector:
     def __init__(self, now: float) -> None:
         self._searched_at, self._has_frozen = now, False
 
-    @property
-    def is_behind(self) -> bool:
-        """Whether so many objects are new that waiting for more would make a long pause.
-
-        `gc.get_count` would miss those that took the place of older ones, as the entries of a renewed index do.
-        """
-        return len(gc.get_objects(0)) > _MOST_UNFROZEN
-
     def collect(self, now: float) -> None:
         if self._has_frozen and now - self._searched_at > sys.getallocatedblocks() / _BLOCKS_PER_SECOND_OF_WAIT:
             self._searched_at, self._has_frozen = now, False
@@ -45,11 +37,13 @@ class Collector:
 
 
 async def collect_regularly() -> None:
-    collected_at, worked = time.monotonic(), time.process_time()
-    collector = Collector(collected_at)
+    collector, worked = Collector(time.monotonic()), time.process_time()
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
-        has_worked = time.process_time() - worked > _LEAST_CPU_SECONDS
-        if has_worked and (time.monotonic() - collected_at > _PERIOD_SECONDS or collector.is_behind):
+        for _ in range(_LOOKS_A_PERIOD):
+            await asyncio.sleep(_PERIOD_SECONDS / _LOOKS_A_PERIOD)
+            # While the heap grows fast, as it does for a new index, a whole period's objects would make a long pause.
+            if gc.get_count()[0] > _MOST_UNFROZEN:
+                break
+        if time.process_time() - worked > _LEAST_CPU_SECONDS:
             collector.collect(time.monotonic())
-            collected_at, worked = time.monotonic(), time.process_time()
+            worked = time.process_time()

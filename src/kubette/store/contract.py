@@ -1,6 +1,7 @@
 """What every store provides."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple, Protocol, TypeAlias
 
 import msgspec
@@ -41,6 +42,12 @@ FieldReader: TypeAlias = Callable[[Object], str]
 _NO_FIELDS: Mapping[FieldReader, str] = {}
 
 
+@lru_cache(maxsize=16_384)
+def _shared(*fields: tuple[FieldReader, str]) -> Mapping[FieldReader, str]:
+    """One for all the pods of a node. With one each, a new index would give the cycle collector a long walk."""
+    return dict(fields)
+
+
 def stamped(obj: Object, version: int | str) -> bytes:
     data = msgspec.json.encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(version)}})
     # What the encoder returns still has the room that it grew into, up to half as much again.
@@ -73,15 +80,14 @@ class Record(Document):
 
     def field(self, read: FieldReader) -> str:
         if read not in self._fields:
-            # A new one, because the states of an object share it for as long as it is right for them.
-            self._fields = {**self._fields, read: read(self.decode())}
+            self._fields = _shared(*self._fields.items(), (read, read(self.decode())))
         return self._fields[read]
 
     def fill_index(self, obj: Object, previous: "Record | None", indexed: Iterable[FieldReader]) -> None:
         """From the object while it is at hand, since what was asked of its last state will be asked of this one."""
         known = previous._fields if previous else _NO_FIELDS
         fields = {read: read(obj) for read in known or indexed}
-        self._fields = known if fields == known else fields
+        self._fields = known if fields == known else _shared(*fields.items())
         if previous and previous._labels == obj["metadata"].get("labels", {}):
             self._labels = previous._labels
 

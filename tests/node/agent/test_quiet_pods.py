@@ -99,12 +99,3 @@ def test_a_frozen_cycle_is_passed_over_until_the_whole_heap_is_searched(no_colle
     assert gone() is not None
     collector.collect(now=86_400)
     assert gone() is None
-
-
-def test_objects_that_take_the_place_of_others_count_as_new(no_collector):
-    collector, index = Collector(now=0), [[] for _ in range(40_000)]
-    collector.collect(now=5)
-    assert not collector.is_behind
-    for place in range(len(index)):
-        index[place] = []
-    assert collector.is_behind
