@@ -18,6 +18,7 @@ from kubette.node.runtime import (
     ExecTimeout,
     HostAlias,
     InvalidImageName,
+    LogOptions,
     Mount,
     NotFound,
     Resources,
@@ -317,6 +318,11 @@ async def test_logs_follow_a_running_container(node):
     await node.printed(container, "up")
     assert await node.log(container, tail_lines=3) == "3\n" + "x" * 20000 + "\nup\n"
     assert await node.log(container, limit_bytes=3, follow=True) == "1\n2"
-    followers = [asyncio.create_task(node.log(container, follow=True, tail_lines=1)) for _ in range(2)]
-    await node.shell(container, "printf late > /tmp/go")
-    assert await asyncio.gather(*followers) == ["up\nlate"] * 2
+    followers = [node.runtime.read_logs(container, LogOptions(follow=True, tail_lines=1)) for _ in range(2)]
+    assert [await anext(follower) for follower in followers] == [b"up\n"] * 2
+
+    async def rest(follower):
+        return b"".join([chunk async for chunk in follower])
+
+    *rests, _ = await asyncio.gather(*map(rest, followers), node.shell(container, "printf late > /tmp/go"))
+    assert rests == [b"late"] * 2
