@@ -45,7 +45,9 @@ async def test_exec(node):
     assert await run("cat; id -u >/dev/stderr; exit 3", stdin=b"in") == (3, b"in", b"1000\n")
     assert await run("kill -9 $$") == (137, b"", b"")
     assert await run("sleep 600 & echo not waited for") == (0, b"not waited for\n", b"")
-    assert await run("stty size </dev/tty; exit 4", tty=True) == (4, b"30 100\r\n", b"")
+    # crun sets the size while the command is already starting.
+    sized = 'until [ "$(stty size 2>/dev/null)" ]; do sleep 0.05; done; stty size </dev/tty; exit 4'
+    assert await run(sized, tty=True) == (4, b"30 100\r\n", b"")
     assert await node.shell(container, "tty") == "not a tty\n"
     for tty in (False, True):
         with pytest.raises(RuntimeFailure, match="no-such-program"):
